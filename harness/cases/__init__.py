@@ -1,0 +1,1 @@
+"""Models and tensors: reading, checking and generating them."""

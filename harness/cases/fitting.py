@@ -1,0 +1,99 @@
+"""Fitting the user's tensors to a model's signature: names, shapes and dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.cases.tensor_files import UNNAMED
+from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
+from harness.errors import BadInput, suggest
+
+
+def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
+    required = [spec for spec in model.inputs if not spec.optional]
+    given = _named(given, required, source)
+    specs = {spec.name: spec for spec in model.inputs}
+    for name in given.keys() - specs.keys():
+        cause = f"{source} has '{name}', which is not an input of the model"
+        raise BadInput(cause, suggest(name, (spec.name for spec in required)))
+    if missing := [spec.describe() for spec in required if spec.name not in given]:
+        raise BadInput(f"{source} lacks an input of the model", "Add " + "; ".join(missing) + ".")
+    fitted = {}
+    for name, spec in specs.items():
+        if name not in given:
+            continue
+        tensor = fitted[name] = _safely_cast(given[name], spec, "input", notes)
+        if not _shape_fits(tensor, spec):
+            cause = f"'{name}' in {source} has shape {describe_shape(tensor.shape)}"
+            raise BadInput(cause, f"The model takes {spec.describe()}. Reshape or transpose it.")
+        if spec.dtype is not None and not _dtype_fits(tensor, spec):
+            cause = f"'{name}' in {source} has dtype {tensor.dtype}, and the model takes {spec.dtype}"
+            raise BadInput(
+                cause, f"Convert it as you mean it, such as with array.astype('{spec.dtype.name}')."
+            )
+    return fitted
+
+
+def fit_expected(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
+    specs = {spec.name: spec for spec in model.outputs}
+    # Paddle makes up output names when it saves a model.
+    if model.format in ("pdmodel", "pir") and len(given) == len(specs) and not given.keys() & specs.keys():
+        given = dict(zip(specs, given.values(), strict=True))
+    given = _named(given, model.outputs, source)
+    if not given:
+        raise BadInput(f"{source} holds no arrays", "Save the expected outputs by name.")
+    for name in given.keys() - specs.keys():
+        raise BadInput(f"{source} has '{name}', which is not an output of the model", suggest(name, specs))
+    fitted = {name: _safely_cast(tensor, specs[name], "expected", notes) for name, tensor in given.items()}
+    for name, tensor in fitted.items():
+        # Not refused, since exporters often declare outputs wrongly.
+        if not _shape_fits(tensor, specs[name]) or not _dtype_fits(tensor, specs[name]):
+            notes.append(
+                f"expected '{name}' is {tensor.dtype} {describe_shape(tensor.shape)}, but the model declares "
+                f"{specs[name].describe()}. Check {source} before blaming a release"
+            )
+    return fitted
+
+
+def _named(given: dict[str, Tensor], specs: Sequence[TensorSpec], source: str) -> dict[str, Tensor]:
+    names = [spec.name for spec in specs]
+    if UNNAMED not in given or UNNAMED in names:
+        return given
+    if len(given) != 1 or len(names) != 1:
+        cause = f"{source} does not name its arrays, and the model has {', '.join(names) or 'none'}"
+        raise BadInput(
+            cause, "Save them by name, with numpy.savez(FILE, name=array), or give a file for each."
+        )
+    return {names[0]: given[UNNAMED]}
+
+
+def _shape_fits(tensor: Tensor, spec: TensorSpec) -> bool:
+    if spec.shape is None:
+        return True
+    fixed = [
+        (axis, length)
+        for axis, length in zip(spec.shape, tensor.shape, strict=False)
+        if isinstance(axis, int)
+    ]
+    return tensor.ndim == len(spec.shape) and all(axis == length for axis, length in fixed)
+
+
+def _dtype_fits(tensor: Tensor, spec: TensorSpec) -> bool:
+    return spec.dtype is None or tensor.dtype == spec.dtype or tensor.dtype.kind == spec.dtype.kind == "U"
+
+
+def _safely_cast(tensor: Tensor, spec: TensorSpec, role: str, notes: list[str]) -> Tensor:
+    """Float to float without overflow, or integer to integer without change. Anything else is a guess."""
+    if spec.dtype is None or _dtype_fits(tensor, spec):
+        return tensor
+    kinds = {tensor.dtype.kind, spec.dtype.kind}
+    if kinds != {"f"} and not kinds <= {"i", "u"}:
+        return tensor
+    with np.errstate(all="ignore"):
+        cast = tensor.astype(spec.dtype)
+    if not np.array_equal(*((np.isinf(cast), np.isinf(tensor)) if kinds == {"f"} else (cast, tensor))):
+        return tensor
+    notes.append(f"{role} '{spec.name}' was cast from {tensor.dtype} to {spec.dtype}")
+    return cast

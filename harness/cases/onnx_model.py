@@ -1,0 +1,135 @@
+"""The signature of an ONNX model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from harness.cases.files import check_weights, damaged
+from harness.domain.case import Model, TensorSpec
+from harness.domain.status import Precision
+from harness.errors import BadInput
+
+TYPES = onnx.TensorProto
+CARRIED_TYPES: dict[int, np.dtype[Any]] = {
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code)): np.dtype(code)
+    for code in ("?", "f2", "f4", "f8", "c8", "c16", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "U")
+}
+KEEP_VALUES = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+# A value on the edge of a rounding step tips either way, and each further step spreads that.
+MANY_QUANTISERS = 8
+
+
+def read_onnx(path: Path) -> Model:
+    proto = _parse(path)
+    graph = proto.graph
+    nodes = list(_all_nodes([*graph.node, *(node for function in proto.functions for node in function.node)]))
+    constants = _constants(graph, nodes)
+    weights = _external_files(path, constants)
+    for file, size in weights.items():
+        check_weights(file, size)
+    defaults = {tensor.name for tensor in graph.initializer}
+    limits = _index_limits(graph)
+    return Model(
+        path=path,
+        format="onnx",
+        inputs=tuple(_spec(value, value.name in defaults, limits.get(value.name)) for value in graph.input),
+        outputs=tuple(_spec(value) for value in graph.output),
+        node_count=len(nodes),
+        precision=_precision(graph, nodes, constants),
+        weights=tuple(weights),
+    )
+
+
+def external_data_of(path: Path) -> list[Path]:
+    graph = _parse(path).graph
+    return list(_external_files(path, _constants(graph, list(_all_nodes(graph.node)))))
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        proto = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        raise damaged(path, "an ONNX model") from None
+    # A file cut between two fields still parses. The opsets come after the graph.
+    if not proto.graph.output or (proto.ir_version >= 3 and not proto.opset_import):
+        raise damaged(path, "an ONNX model")
+    return proto
+
+
+def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in _subgraphs(node):
+            yield from _all_nodes(graph.node)
+
+
+def _constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> list[onnx.TensorProto]:
+    graphs = [graph, *(subgraph for node in nodes for subgraph in _subgraphs(node))]
+    in_attributes = [attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t")]
+    return [tensor for each in graphs for tensor in each.initializer] + in_attributes
+
+
+def _external_files(path: Path, constants: list[onnx.TensorProto]) -> dict[Path, int]:
+    """Each file, and the least size that it must have."""
+    sizes: dict[Path, int] = {}
+    for tensor in constants:
+        if tensor.data_location == TYPES.EXTERNAL:
+            entries = {entry.key: entry.value for entry in tensor.external_data}
+            location = Path(os.path.normpath(entries.get("location", "")))
+            if location.is_absolute() or ".." in location.parts:
+                cause = f"{path} keeps weights at '{location}', outside its own folder"
+                raise BadInput(cause, "Save the model again, with its external data beside it.")
+            end = sum(int(entries[key]) for key in ("offset", "length") if entries.get(key, "").isdecimal())
+            sizes[path.parent / location] = max(sizes.get(path.parent / location, 0), end)
+    return sizes
+
+
+def _spec(value: onnx.ValueInfoProto, optional: bool = False, index_limit: int | None = None) -> TensorSpec:
+    tensor = value.type.tensor_type
+    shape = tuple(
+        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or None
+        for axis in tensor.shape.dim
+    )
+    dtype = CARRIED_TYPES.get(tensor.elem_type)
+    return TensorSpec(value.name, dtype, shape if tensor.HasField("shape") else None, optional, index_limit)
+
+
+def _index_limits(graph: onnx.GraphProto) -> dict[str, int]:
+    shapes: dict[str, Any] = {tensor.name: tensor.dims for tensor in graph.initializer}
+    shapes |= {value.name: _spec(value).shape for value in graph.input if value.name not in shapes}
+    origin = {value.name: value.name for value in graph.input}
+    limits: dict[str, int] = {}
+    for node in graph.node:
+        if node.op_type in KEEP_VALUES and node.input and node.output and node.input[0] in origin:
+            origin[node.output[0]] = origin[node.input[0]]
+        elif (
+            node.op_type in ("Gather", "GatherElements") and len(node.input) == 2 and node.input[1] in origin
+        ):
+            axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
+            shape, name = shapes.get(node.input[0]) or (), origin[node.input[1]]
+            if -len(shape) <= axis < len(shape) and isinstance(shape[axis], int):
+                limits[name] = min(limits.get(name, shape[axis]), shape[axis])
+    return limits
+
+
+def _precision(
+    graph: onnx.GraphProto, nodes: list[onnx.NodeProto], constants: list[onnx.TensorProto]
+) -> Precision:
+    quantisers = [n for n in nodes if n.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))]
+    if len(quantisers) >= MANY_QUANTISERS:
+        return "int8"
+    types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
+    types |= {tensor.data_type for tensor in constants}
+    types |= {a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"}
+    return "bf16" if TYPES.BFLOAT16 in types else "f16" if TYPES.FLOAT16 in types else "f32"

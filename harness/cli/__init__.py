@@ -1,0 +1,52 @@
+"""The `infermatrix` command. Each verb imports what it needs only when it runs."""
+
+from __future__ import annotations
+
+import io
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+
+import click
+
+import harness
+from harness.cli import clean, init, report, run, schema
+from harness.errors import BadInput
+from harness.report.text import printable
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+@click.group(
+    commands=[run.run, report.report, init.init, clean.clean, schema.schema],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(harness.__version__, prog_name="infermatrix")
+def command() -> None:
+    """Run one model on many releases and devices of inference frameworks, and see where it is wrong."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main_thread else None
+    try:
+        return int(command.main(arguments, "infermatrix", standalone_mode=False) or 0)
+    except BadInput as error:
+        click.echo(f"error: {printable(str(error))}", err=True)
+        return BAD_INPUT
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return INTERRUPTED
+    except OSError as error:
+        click.echo(f"error: {error}\n  Check the disk's free space and the folder's permissions.", err=True)
+        return 1
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,51 @@
+"""Options that several verbs share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FORMAT_NAMES = {"table": "table", "terminal": "table", "markdown": "markdown", "md": "markdown"}
+FORMAT_NAMES |= {"csv": "csv", "json": "json"}
+
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(list(FORMAT_NAMES), case_sensitive=False),
+    metavar="[table|markdown|csv|json]",
+    default="table",
+    callback=lambda context, parameter, typed: FORMAT_NAMES[typed],
+    help="How to print the results.",
+)
+results = click.option(
+    "--results",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    metavar="DIR",
+    show_default=True,
+    help="The folder of runs.",
+)
+
+
+def model_options(command: Command) -> Command:
+    """They fill a ModelOptions."""
+    options = [
+        click.option("--inputs", metavar="FILE", help="For a model: a .npz or .npy. Default: generated."),
+        click.option("--expected", metavar="FILE", help="For a model: the right outputs. Default: voted."),
+        click.option("--shape", "shapes", metavar="NAME=1,3,..", multiple=True, help="For generated inputs."),
+        click.option("--seed", metavar="N", help="For generated inputs."),
+        click.option("--framework", "frameworks", metavar="NAME", multiple=True, help="For a model."),
+        click.option(
+            "--version", "versions", metavar="V", multiple=True, help="For a model: a release, range, or all."
+        ),
+        click.option(
+            "--device", "devices", metavar="NAME", multiple=True, help="For a model. Default: all here."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,0 +1,59 @@
+"""SOURCE: a matrix file, or a bare model."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from harness.domain.case import Model
+from harness.domain.packages import Indexes, ReleaseSource
+from harness.domain.plan import HUB_PREFIX
+from harness.envs.cache import Cache
+from harness.envs.hardware import describe_host, is_certain
+from harness.errors import BadInput, Location
+from harness.matrix.bare_model import ModelOptions, model_document
+from harness.matrix.document import Document, read_document
+
+# `.json` is Paddle's model format, so a matrix in JSON is told from it by its content.
+MATRIX_SUFFIXES = (".yaml", ".yml", "")
+
+
+def open_source(
+    source: str, options: ModelOptions, cache: Cache, indexes: Indexes, releases: ReleaseSource
+) -> Document:
+    if os.path.isdir(source):
+        if not os.path.isfile(inside := os.path.join(source, "matrix.yaml")):
+            raise BadInput(
+                "this folder has no matrix.yaml", "Name a matrix file or a model.", Location(source)
+            )
+        source = inside
+    if not _is_matrix(source):
+        return open_bare_model(source, options, cache, indexes, releases)[0]
+    if not os.path.exists(source):
+        hint = "Name a matrix file or a model, or write a matrix with `infermatrix init MODEL`."
+        raise BadInput("there is no such file", hint, Location(source))
+    if options != ModelOptions():
+        cause = "--framework, --version, --inputs and the like are for a bare model, and this is a matrix"
+        raise BadInput(cause, "Pick cells with --only, as in --only framework=openvino.", Location(source))
+    return read_document(Path(source))
+
+
+def open_bare_model(
+    source: str, options: ModelOptions, cache: Cache, indexes: Indexes, releases: ReleaseSource
+) -> tuple[Document, Model]:
+    from harness.cases.models import open_model
+
+    model, host = open_model(source, cache.models), describe_host()
+    document = model_document(
+        source, model.format, options, indexes, releases, lambda kind: is_certain(kind, host)
+    )
+    return document, model
+
+
+def _is_matrix(source: str) -> bool:
+    suffix = Path(source).suffix.lower()
+    if suffix == ".json" and os.path.isfile(source) and os.access(source, os.R_OK):
+        with open(source, "rb") as file:
+            head = file.read(1 << 16)
+        return b'"frameworks"' in head or b'"cases"' in head
+    return suffix in MATRIX_SUFFIXES and not source.startswith(HUB_PREFIX)

@@ -1,0 +1,85 @@
+"""A case once its files have been read and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.domain.plan import CaseSpec
+from harness.domain.status import Precision
+
+Tensor = NDArray[Any]
+ModelFormat = Literal["onnx", "ir", "pdmodel", "pir"]
+Axis = int | str | None
+"""A fixed length, the name of a dynamic axis, or an unnamed dynamic axis."""
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: np.dtype[Any] | None
+    """None for what `.npy` can't carry: sequences, maps, bfloat16 and the like."""
+    shape: tuple[Axis, ...] | None
+    optional: bool = False
+    index_limit: int | None = None
+    """The length of the table that this input indexes, where the graph shows it."""
+
+    def describe(self) -> str:
+        axes = "any shape" if self.shape is None else describe_shape(self.shape)
+        return f"{self.name}: {self.dtype or 'not a numpy type'} {axes}"
+
+
+def describe_shape(shape: tuple[Axis, ...]) -> str:
+    return "[" + ", ".join("?" if axis is None else str(axis) for axis in shape) + "]"
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    format: ModelFormat
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    node_count: int
+    precision: Precision = "f32"
+    """The coarsest arithmetic that the model itself asks for."""
+    weights: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    spec: CaseSpec
+    model: Model
+    inputs: Mapping[str, Path]
+    second_inputs: Mapping[str, Path] | None
+    """Other values of the same shapes, to see an output that ignores its input."""
+    expected: Mapping[str, Path]
+    input_scale: float
+    hashes: Mapping[str, str]
+    notes: tuple[str, ...] = ()
+    obstacle: str | None = None
+    """Why no release can be given this case, if so."""
+
+    @property
+    def generated_inputs(self) -> bool:
+        return self.spec.inputs is None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The values held to be right. An output that is missing here can't be judged."""
+
+    description: str
+    outputs: Mapping[str, Path] = field(default_factory=dict)
+    second_outputs: Mapping[str, Path] = field(default_factory=dict)
+    inputs_in_doubt: bool = False
+    """The inputs were generated, and every runtime that loaded the model refused them."""
+
+
+def open_tensor(path: Path) -> Tensor:
+    """Map one of our own `.npy` files, without reading it into memory."""
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

@@ -1,0 +1,52 @@
+"""What a worker is asked, and what came back. Measurements only: judging comes later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from harness.domain.case import Case, Model
+from harness.domain.plan import Settings
+from harness.domain.results import Failure, Observation
+
+Purpose = Literal["once", "repeat", "time"]
+Outputs = Mapping[str, Path | None]
+"""Each output's `.npy` file, or None for a value that is not a tensor."""
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    inputs: Mapping[str, Path]
+    device: str
+    settings: Settings
+    timeout_s: float
+    purpose: Purpose
+    second_inputs: Mapping[str, Path] | None = None
+    skip_dropped_inputs: bool = False
+
+
+def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Job:
+    return Job(case.model, case.inputs, device, settings, case.spec.timeout_s, purpose, case.second_inputs)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One of the distinct results that the same input gave."""
+
+    outputs: Outputs
+    runs: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    log: str
+    failure: Failure | None = None
+    observation: Observation = field(default_factory=Observation)
+    variants: tuple[Variant, ...] = ()
+    runs: int = 0
+    second_outputs: Outputs | None = None
+    samples_ms: tuple[float, ...] = ()

@@ -1,0 +1,139 @@
+"""What a run is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harness import versions
+from harness.domain.packages import Indexes, Release
+from harness.domain.results import CellIdentity
+from harness.domain.status import Status
+from harness.errors import Location
+
+Settings = Mapping[str, Any]
+DEFAULT_TIMEOUT_S = 300.0
+HUB_PREFIX = "hf://"
+
+
+@dataclass(frozen=True)
+class UserTolerance:
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True)
+class CaseSpec:
+    """A case as the user wrote it. No file has been opened yet."""
+
+    name: str
+    model: str
+    inputs: Path | Mapping[str, Path] | None = None
+    expected: Path | Mapping[str, Path] | None = None
+    tolerance: UserTolerance | None = None
+    seed: int = 0
+    shapes: Mapping[str, int | tuple[int, ...]] = field(default_factory=dict)
+    requirements: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    locations: Mapping[str, Location] = field(default_factory=dict)
+
+    def where(self, key: str) -> Location | None:
+        return self.locations.get(key) or self.locations.get("model")
+
+
+@dataclass(frozen=True)
+class VirtualEnvSpec:
+    framework: str
+    release: Release
+    indexes: Indexes
+    python: str | None = None
+    requirements: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class InterpreterSpec:
+    framework: str
+    path: str
+    version: str | None = None
+    """The release that it is said to hold, as typed."""
+
+
+@dataclass(frozen=True)
+class NoEnvironment:
+    reason: str
+
+
+EnvironmentSpec = VirtualEnvSpec | InterpreterSpec | NoEnvironment
+
+
+@dataclass(frozen=True)
+class Cell:
+    case: str
+    block: str
+    framework: str
+    package: str
+    requested: str
+    version: str | None
+    device: str
+    config: str
+    settings: Settings
+    environment: EnvironmentSpec
+    is_latest: bool = False
+
+    @property
+    def id(self) -> str:
+        return "/".join((self.case, self.block, self.version or self.requested, self.device, self.config))
+
+    def identity(self) -> CellIdentity:
+        return CellIdentity(**{name: getattr(self, name) for name in CellIdentity.model_fields})
+
+
+@dataclass(frozen=True)
+class Selector:
+    """A partial match on cells. Every key must match, through any one of its values."""
+
+    values: Mapping[str, tuple[str, ...]]
+
+    KEYS = ("case", "block", "framework", "version", "device", "config")
+
+    def matches(self, cell: Cell) -> bool:
+        return all(self._key_matches(key, wanted, cell) for key, wanted in self.values.items())
+
+    @staticmethod
+    def _key_matches(key: str, wanted: tuple[str, ...], cell: Cell) -> bool:
+        if key != "version":
+            return getattr(cell, key) in wanted
+        return any(
+            typed == cell.requested
+            or (typed == versions.LATEST and cell.is_latest)
+            or versions.matches(typed, cell.version or cell.requested)
+            for typed in wanted
+        )
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    selector: Selector
+    statuses: tuple[Status, ...] = ()
+    reason: str = ""
+
+    def covers(self, cell: Cell, status: Status) -> bool:
+        return status != "pass" and status in (self.statuses or (status,)) and self.selector.matches(cell)
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Path
+    cases: Mapping[str, CaseSpec]
+    cells: tuple[Cell, ...]
+    indexes: Indexes
+    known: tuple[KnownFailure, ...] = ()
+    reference_cells: Mapping[str, Cell] = field(default_factory=dict)
+
+    def with_timeout(self, seconds: float) -> Plan:
+        return replace(
+            self, cases={name: replace(case, timeout_s=seconds) for name, case in self.cases.items()}
+        )

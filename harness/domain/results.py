@@ -1,0 +1,176 @@
+"""The records that a run stores and prints. Their fields are the public JSON."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.domain.status import FAILURES, INCONCLUSIVE, Lack, Placement, Precision, Status
+
+SCHEMA = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Failure(Record):
+    kind: Literal["exception", "signal", "timeout", "unsupported", "unavailable"]
+    stage: str
+    message: str
+    signal: str | None = None
+    lack: Lack | None = None
+
+
+class Flag(Record):
+    key: str
+    requested: Any
+    state: Literal["applied", "ignored", "unverified"]
+    actual: Any = None
+
+
+class Observation(Record):
+    """What the framework itself says of how it ran."""
+
+    placement: Placement = "unproved"
+    cpu_nodes: list[str] = []
+    device_name: str | None = None
+    precision: Precision = "f32"
+    threads: int | None = None
+    flags: list[Flag] = []
+    min_rank: int = 0
+    """The API pads outputs to this many axes."""
+    keeps_dtypes: bool = True
+    """False where the API returns its own storage type in place of the model's."""
+
+
+class AppliedTolerance(Record):
+    rtol: float
+    atol: float
+    stray_factor: float = 1.0
+
+
+class OutputResult(Record):
+    name: str
+    status: Status
+    symptoms: list[str] = []
+    detail: str | None = None
+    shape: list[int] | None = None
+    dtype: str | None = None
+    wrong_elements: int | None = None
+    max_abs_error: float | None = None
+    region: str | None = None
+    tolerance: AppliedTolerance | None = None
+
+
+class Latency(Record):
+    median_ms: float
+    p90_ms: float
+    samples: int
+    contended: bool = False
+
+
+class EnvironmentInfo(Record):
+    kind: str
+    python: str
+    packages: dict[str, str]
+    framework_build: str
+    resolved_as_of: str | None = None
+
+
+class CellIdentity(Record):
+    id: str
+    case: str
+    block: str
+    framework: str
+    package: str
+    requested: str
+    version: str | None
+    device: str
+    config: str
+    settings: dict[str, Any] = {}
+
+
+class CellResult(CellIdentity):
+    host: str
+    hardware: str | None = None
+    driver: str | None = None
+    placement: Placement = "unproved"
+    status: Status
+    known: bool = False
+    known_reason: str | None = None
+    stage: str | None = None
+    message: str | None = None
+    lack: Lack | None = None
+    symptoms: list[str] = []
+    outputs: list[OutputResult] = []
+    latency: Latency | None = None
+    reference: str | None = None
+    precision: Precision | None = None
+    threads: int | None = None
+    flags: list[Flag] = []
+    cpu_nodes: list[str] = []
+    runs: int = 0
+    environment: EnvironmentInfo | None = None
+    key: str | None = None
+    folder: str | None = None
+
+    @property
+    def series(self) -> tuple[str, str, str, str]:
+        return (self.case, self.block, self.device, self.config)
+
+
+class Gpu(Record):
+    name: str
+    vendor: str
+    driver: str | None = None
+    compute_capability: str | None = None
+
+
+class HostInfo(Record):
+    name: str
+    platform: str
+    cpu: str
+    cpu_features: list[str] = []
+    cores: int
+    gpus: list[Gpu] = []
+    variables: dict[str, str] = {}
+
+
+class CaseInfo(Record):
+    model: str
+    hashes: dict[str, str]
+    inputs: list[str]
+    notes: list[str] = []
+
+
+class RunHeader(Record):
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+    infermatrix: str
+    source: str
+    started: str
+    finished: str | None = None
+    strict: bool = False
+    host: HostInfo
+    cases: dict[str, CaseInfo]
+    planned: list[str]
+
+
+class Run(Record):
+    folder: str
+    header: RunHeader
+    cells: list[CellResult]
+
+    @property
+    def unexpected(self) -> list[CellResult]:
+        failing = FAILURES | INCONCLUSIVE if self.header.strict else FAILURES
+        return [cell for cell in self.cells if cell.status in failing and not cell.known]
+
+    @property
+    def nothing_judged(self) -> bool:
+        return all(cell.status in INCONCLUSIVE for cell in self.cells)
+
+    @property
+    def exit_status(self) -> int:
+        return int(bool(self.unexpected) or self.nothing_judged or self.header.finished is None)

@@ -1,0 +1,26 @@
+"""What can be said of a cell."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+Status = Literal[
+    "pass",
+    "mismatch",
+    "flaky",
+    "error",
+    "crash",
+    "timeout",
+    "fallback",
+    "unsupported",
+    "unavailable",
+    "unjudged",
+]
+Placement = Literal["full", "partial", "none", "unproved"]
+Precision = Literal["f32", "tf32", "f16", "bf16", "int8"]
+Lack = Literal["format", "operator", "flag"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+FAILURES: frozenset[Status] = frozenset({"mismatch", "flaky", "error", "crash", "timeout", "fallback"})
+INCONCLUSIVE: frozenset[Status] = frozenset({"unsupported", "unavailable", "unjudged"})
+RAN_ON_DEVICE: frozenset[Status] = frozenset({"pass", "mismatch", "flaky", "unjudged"})

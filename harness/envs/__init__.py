@@ -1,0 +1,1 @@
+"""Where cells run: finding releases, building environments, and starting workers in them."""

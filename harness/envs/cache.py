@@ -1,0 +1,81 @@
+"""The layout of the cache, which any number of runs may share."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from harness.errors import BadInput, Location
+from harness.locks import lock, try_lock
+
+VARIABLE = "INFERMATRIX_CACHE"
+
+
+class Cache:
+    def __init__(self) -> None:
+        chosen = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("infermatrix")
+        # A folder of our own inside it, so that `clean` can't touch what else the user keeps there.
+        self.root = Path(chosen).expanduser().resolve() / "infermatrix-1"
+        self.environments = self.root / "envs"
+        self.downloads = self.root / "uv"
+        self.listings = self.root / "listings"
+        self.references = self.root / "references"
+        self.models = self.root / "models"
+        self.locks = self.root / "locks"
+        self._scratch = self.root / "scratch"
+        self._in_use = self.locks / "in-use"
+        try:
+            self.locks.mkdir(parents=True, exist_ok=True)
+            self._in_use.touch()
+        except OSError as error:
+            cause = f"can't write the cache at {chosen}: {error.strerror}"
+            raise BadInput(cause, f"Set {VARIABLE} to a folder of your own.", Location(VARIABLE)) from None
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for one run. While it exists, the cache can't be cleaned."""
+        folder = self._scratch / uuid.uuid4().hex
+        with lock(self._in_use, shared=True):
+            with lock(self.locks / "scratch"):
+                self._sweep_scratch()
+                held = lock(folder / "lock")
+            with held:
+                try:
+                    yield folder
+                finally:
+                    with lock(self.locks / "scratch"):
+                        shutil.rmtree(folder, ignore_errors=True)
+
+    def _sweep_scratch(self) -> None:
+        """Remove what killed runs left behind."""
+        for folder in self._scratch.glob("*"):
+            if abandoned := try_lock(folder / "lock"):
+                with abandoned:
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def contents(self) -> list[Path]:
+        return sorted(folder for folder in self.root.iterdir() if folder != self.locks)
+
+    def clean(self) -> bool:
+        """Empty the cache, unless a run is using it."""
+        held = try_lock(self._in_use)
+        if held is None:
+            return False
+        with held:
+            for folder in self.contents():
+                shutil.rmtree(folder)
+        return True
+
+
+def disk_usage(folders: list[Path]) -> int:
+    """Bytes, counting a hard-linked file once."""
+    files = (
+        os.path.join(parent, name) for top in folders for parent, _, names in os.walk(top) for name in names
+    )
+    return sum({status.st_ino: status.st_size for status in map(os.lstat, files)}.values())

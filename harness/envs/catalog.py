@@ -1,0 +1,116 @@
+"""The releases of a package, gathered from every index and remembered for when they can't be reached."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from packaging.tags import platform_tags
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from harness import versions
+from harness.atomic import write_atomically
+from harness.domain.packages import Indexes, Release, Wheel
+from harness.envs.listings import ListedFile, Source, list_files
+from harness.errors import Unavailable
+from harness.hashing import hash_values
+
+
+class Catalog:
+    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._warn = warn
+        self._fetched: dict[tuple[Source, str], list[ListedFile] | Unavailable] = {}
+        self._gathered: dict[tuple[str, Indexes, bool], list[Release]] = {}
+
+    def releases(self, package: str, indexes: Indexes, holding: str | None = None) -> list[Release]:
+        if holding is not None:
+            stored = self._gather(package, indexes, fresh=False)
+            if any(release.version == holding and release.wheels for release in stored):
+                return stored
+        return self._gather(package, indexes, fresh=True)
+
+    def _gather(self, package: str, indexes: Indexes, fresh: bool) -> list[Release]:
+        if (package, indexes, fresh) not in self._gathered:
+            files = self._files_everywhere(package, indexes, fresh)
+            self._gathered[package, indexes, fresh] = [] if files is None else _as_releases(package, files)
+        return self._gathered[package, indexes, fresh]
+
+    def _files_everywhere(self, package: str, indexes: Indexes, fresh: bool) -> list[ListedFile] | None:
+        sources = [Source(link, is_flat=True) for link in indexes.find_links]
+        if not indexes.no_index:
+            sources += [Source(url) for url in (*indexes.extra_index_urls, indexes.index_url)]
+        files: list[ListedFile] = []
+        for source in sources:
+            found = (
+                self._fresh(source, package, indexes)
+                if fresh or source.folder
+                else self._stored(source, package)
+            )
+            if found is None:
+                return None
+            files += found
+            if found and indexes.first_index_wins and not source.is_flat:
+                break
+        return files
+
+    def _path(self, source: Source, package: str) -> Path:
+        return self._folder / f"{package}-{hash_values(str(source))[:16]}.json"
+
+    def _stored(self, source: Source, package: str) -> list[ListedFile] | None:
+        try:
+            return [ListedFile(**file) for file in json.loads(self._path(source, package).read_bytes())]
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def _fresh(self, source: Source, package: str, indexes: Indexes) -> list[ListedFile]:
+        if (source, package) not in self._fetched:
+            self._fetched[source, package] = self._fetch(source, package, indexes)
+        found = self._fetched[source, package]
+        if isinstance(found, Unavailable):
+            raise found
+        return found
+
+    def _fetch(self, source: Source, package: str, indexes: Indexes) -> list[ListedFile] | Unavailable:
+        try:
+            files = list_files(source, package, indexes)
+        except Unavailable as error:
+            stored = self._stored(source, package)
+            if stored is None:
+                return error
+            self._warn(f"{error}. Using the list from an earlier run, so a newer release may be missed.")
+            return stored
+        if source.folder is None:
+            write_atomically(self._path(source, package), json.dumps([asdict(file) for file in files]))
+        return files
+
+
+def _as_releases(package: str, files: list[ListedFile]) -> list[Release]:
+    """A release with no wheel for this platform is kept, with no wheels: it did exist."""
+    platforms = {"any", *platform_tags()}
+    by_version: dict[str, list[ListedFile]] = defaultdict(list)
+    for file in files:
+        try:
+            name, version, _, tags = parse_wheel_filename(file.filename)
+        except InvalidWheelFilename:
+            continue
+        if name == canonicalize_name(package):
+            by_version[str(version)] += [file] if any(tag.platform in platforms for tag in tags) else []
+    return [
+        Release(
+            package,
+            version,
+            wheels=tuple(map(_as_wheel, by_version[version])),
+            yanked=any(file.yanked for file in by_version[version]),
+        )
+        for version in sorted(by_version, key=versions.sort_key)
+    ]
+
+
+def _as_wheel(file: ListedFile) -> Wheel:
+    uploaded = datetime.fromisoformat(file.uploaded) if file.uploaded else None
+    return Wheel(file.filename, file.identity, uploaded, file.requires_python, file.local_path)

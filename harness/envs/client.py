@@ -1,0 +1,189 @@
+"""The host's end of a worker: start it, hand it jobs, and read back what happened."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import subprocess
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.domain.outcome import Job, Outcome, Outputs, Variant
+from harness.domain.results import Failure, Observation
+from harness.envs.processes import Processes
+from harness.errors import Unavailable
+from harness.worker import protocol
+
+LAUNCHER = Path(protocol.__file__).with_name("launch.py")
+IMPORT_TIMEOUT_S = 180.0
+GRACE_S = 75.0
+LOG_LIMIT = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Launch:
+    python: str
+    adapter: str
+    variables: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Hello:
+    python: str
+    build: str
+    module_file: str
+    module_time: float
+    packages: dict[str, str]
+
+
+class Worker:
+    """One import of a framework. It forks for each job, and is started again if it dies."""
+
+    def __init__(self, launch: Launch, scratch: Path, processes: Processes, fork_safe: bool = True) -> None:
+        self._launch = launch
+        self._scratch = scratch
+        self._processes = processes
+        self._fork_safe = fork_safe
+        self._process: subprocess.Popen[bytes] | None = None
+        self._import_log = ""
+        self.hello = self._start()
+
+    def run(self, job: Job) -> Outcome:
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            self._start()
+        assert self._process is not None and self._process.stdin is not None
+        folder = self._new_folder()
+        protocol.write_json(str(folder), protocol.JOB, _as_json(job))
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps(str(folder)).encode() + b"\n")
+        ending = self._await_bell(folder, job.timeout_s + GRACE_S)
+        ending = ending or protocol.read_json(str(folder), protocol.EXIT)
+        return _read_outcome(folder, ending, job, self._import_log)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._processes.end(self._process)
+            self._process = None
+
+    def _new_folder(self) -> Path:
+        folder = self._scratch / uuid.uuid4().hex
+        folder.mkdir()
+        return folder
+
+    def _start(self) -> Hello:
+        folder = self._new_folder()
+        command = [self._launch.python, str(LAUNCHER), "serve", self._launch.adapter, str(folder)]
+        command += [] if self._fork_safe else ["--spawn"]
+        try:
+            with (folder / protocol.LOG).open("ab") as log:
+                self._process = self._processes.start(command, self._launch.variables, folder, log)
+        except OSError as error:
+            raise Unavailable(f"{self._launch.python} can't be started: {error.strerror}") from None
+        ending = self._await_bell(folder, IMPORT_TIMEOUT_S)
+        self._import_log = _read_log(folder)
+        if ending is None:
+            hello = protocol.read_json(str(folder), protocol.HELLO)
+            if "error" not in hello:
+                return Hello(**hello)
+            self.close()
+        cause = hello["error"] if ending is None else _describe(ending, "import", IMPORT_TIMEOUT_S).message
+        raise Unavailable(f"the framework can't be imported: {cause}\n{self._import_log}".strip())
+
+    def _await_bell(self, folder: Path, timeout_s: float) -> dict[str, Any] | None:
+        """None once it rings. Otherwise, how the worker itself ended."""
+        process = self._process
+        assert process is not None and process.stdout is not None
+        heard, timed_out = b"", False
+        while protocol.BELL not in heard:
+            mark = protocol.progress_mark(str(folder))
+            timed_out = not select.select([process.stdout], [], [], timeout_s)[0]
+            if timed_out and protocol.progress_mark(str(folder)) != mark:
+                continue
+            chunk = b"" if timed_out else os.read(process.stdout.fileno(), 4096)
+            if not chunk:
+                break
+            heard = heard[-len(protocol.BELL) :] + chunk
+        self._processes.check()
+        if protocol.BELL in heard:
+            return None
+        if not timed_out:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+        self.close()
+        if timed_out:
+            return {"timed_out": True}
+        return {"signal": -process.returncode} if process.returncode < 0 else {"code": process.returncode}
+
+
+def _as_json(job: Job) -> dict[str, Any]:
+    return {
+        "model": job.model.path,
+        "weights": job.model.weights,
+        "format": job.model.format,
+        "outputs": [output.name for output in job.model.outputs],
+        "inputs": dict(job.inputs),
+        "second_inputs": dict(job.second_inputs or {}),
+        "device": job.device,
+        "settings": {key: value for key, value in job.settings.items() if key != "env"},
+        "purpose": job.purpose,
+        "timeout_s": job.timeout_s,
+        "skip_dropped_inputs": job.skip_dropped_inputs,
+    }
+
+
+def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: str) -> Outcome:
+    log = import_log + _read_log(folder)
+    if ending != {"code": 0} or not (folder / protocol.RESULT).exists():
+        stages = (folder / protocol.STAGE).read_text().split() if (folder / protocol.STAGE).exists() else []
+        return Outcome(folder, log, _describe(ending, stages[-1] if stages else "start", job.timeout_s))
+    result = protocol.read_json(str(folder), protocol.RESULT)
+    if "failure" in result:
+        return Outcome(folder, log, Failure(**result["failure"]))
+
+    def located(files: dict[str, str | None]) -> Outputs:
+        return {name: folder / filename if filename else None for name, filename in files.items()}
+
+    return Outcome(
+        folder,
+        log,
+        observation=Observation(**result["observation"]),
+        variants=tuple(
+            Variant(located(variant["outputs"]), variant["runs"]) for variant in result["variants"]
+        ),
+        runs=result["runs"],
+        second_outputs=located(result["second_outputs"]) if "second_outputs" in result else None,
+        samples_ms=tuple(result.get("samples_ms", ())),
+    )
+
+
+def _describe(ending: dict[str, Any], stage: str, timeout_s: float) -> Failure:
+    if ending.get("timed_out"):
+        return Failure(kind="timeout", stage=stage, message=f"no end after {timeout_s:g} s")
+    if "signal" in ending:
+        names = {member.value: member.name for member in signal.Signals}
+        name = names.get(ending["signal"], f"signal {ending['signal']}")
+        message = f"killed by {name}" + (", possibly out of memory" if name == "SIGKILL" else "")
+        return Failure(kind="signal", stage=stage, message=message, signal=name)
+    # An exit before the framework was given the model is the worker's own failure.
+    message = f"the process exited with status {ending['code']} before it had finished"
+    return Failure(kind="unavailable" if stage == "start" else "signal", stage=stage, message=message)
+
+
+def _read_log(folder: Path) -> str:
+    """Its start and its end, where a framework has printed without limit."""
+    path = folder / protocol.LOG
+    if not path.exists():
+        return ""
+    with path.open("rb") as file:
+        text = file.read(LOG_LIMIT // 2)
+        if path.stat().st_size > LOG_LIMIT:
+            file.seek(-LOG_LIMIT // 2, os.SEEK_END)
+            text += b"\n[...]\n"
+        return (text + file.read(LOG_LIMIT // 2)).decode(errors="replace")

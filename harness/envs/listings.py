@@ -1,0 +1,104 @@
+"""Reading one index or wheel folder: which files it has of a package."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from harness.domain.packages import Indexes
+from harness.envs.index_settings import without_credentials
+from harness.errors import Unavailable
+
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
+
+TIMEOUT_S = (10.0, 60.0)
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str | None
+    """None for the default index."""
+    is_flat: bool = False
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(unquote(urlsplit(self.url).path)) if self.url and self.url.startswith("file:") else None
+
+    def __str__(self) -> str:
+        return without_credentials(self.url or "the default index")
+
+
+@dataclass(frozen=True)
+class ListedFile:
+    filename: str
+    identity: str
+    uploaded: str | None = None
+    requires_python: str | None = None
+    yanked: bool = False
+    local_path: str | None = None
+
+
+def list_files(source: Source, package: str, indexes: Indexes) -> list[ListedFile]:
+    if source.folder is None:
+        return [_listed(file) for file in _fetch(source, package, indexes)]
+    folder = source.folder if source.is_flat else source.folder / package
+    page = folder if folder.is_file() else folder / "index.html"
+    if page.is_file() and not (source.is_flat and folder.is_dir()):
+        return [_listed(file) for file in _read_page(package, page.read_bytes(), page.as_uri())]
+    return [
+        ListedFile(path.name, f"{path.stat().st_size}-{path.stat().st_mtime_ns}", local_path=str(path))
+        for path in folder.glob("*.whl")
+        if path.is_file()
+    ]
+
+
+def _listed(file: DistributionPackage) -> ListedFile:
+    return ListedFile(
+        filename=file.filename,
+        identity=file.digests.get("sha256") or without_credentials(file.url),
+        uploaded=file.upload_time.isoformat() if file.upload_time else None,
+        requires_python=file.requires_python,
+        yanked=file.is_yanked,
+    )
+
+
+def _read_page(package: str, html: bytes, url: str) -> list[DistributionPackage]:
+    from pypi_simple import ProjectPage
+
+    return ProjectPage.from_html(package, html, base_url=url).packages
+
+
+def _fetch(source: Source, package: str, indexes: Indexes) -> list[DistributionPackage]:
+    # Imported here: a run whose versions are all pinned and listed never needs them.
+    import pypi_simple
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+
+    url = source.url or pypi_simple.PYPI_SIMPLE_ENDPOINT
+    if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true"):
+        raise Unavailable(f"can't list {package} at {source}: UV_OFFLINE is set")
+    with requests.Session() as session:
+        retries = Retry(total=2, backoff_factor=0.3, status_forcelist=(500, 502, 503, 504))
+        session.mount(f"{urlsplit(url).scheme}://", HTTPAdapter(max_retries=retries))
+        is_trusted = {urlsplit(url).hostname, urlsplit(url).netloc} & set(indexes.trusted_hosts)
+        session.verify = False if is_trusted else indexes.certificate or True
+        try:
+            if source.is_flat:
+                response = session.get(url, timeout=TIMEOUT_S)
+                response.raise_for_status()
+                return _read_page(package, response.content, response.url)
+            client = pypi_simple.PyPISimple(url, session=session, accept=pypi_simple.ACCEPT_JSON_PREFERRED)
+            return client.get_project_page(package, timeout=TIMEOUT_S).packages
+        except pypi_simple.NoSuchProjectError:
+            return []
+        except (OSError, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            # Indexes kept in object storage answer 403 for a package that they lack.
+            if status == 403 and source.url in indexes.extra_index_urls:
+                return []
+            cause = f"HTTP {status}" if status else type(error).__name__
+            raise Unavailable(f"can't list {package} at {source} ({cause})") from None

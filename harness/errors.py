@@ -1,0 +1,54 @@
+"""Errors that are told to the user in words, without a traceback."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the user's input: a file and line, or a command-line option."""
+
+    source: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.source if self.line is None else f"{self.source}:{self.line}"
+
+
+class BadInput(Exception):
+    """The user's files or arguments are at fault."""
+
+    def __init__(self, cause: str, suggestion: str, where: Location | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.suggestion = suggestion
+        self.where = where
+
+    def at(self, where: Location | None) -> BadInput:
+        """Place an error raised by code that did not know which line it was serving."""
+        self.where = self.where or where
+        return self
+
+    def __str__(self) -> str:
+        place = f"{self.where}: " if self.where else ""
+        return f"{place}{self.cause}\n  {self.suggestion}"
+
+
+class Unavailable(Exception):
+    """A device, a wheel or a working environment can't be had here. No release is to blame."""
+
+
+def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(typed.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(typed: str, choices: Iterable[str]) -> str:
+    names = list(dict.fromkeys(choices))
+    listing = "The choices are: " + ", ".join(names[:25]) + (", ..." if len(names) > 25 else ".")
+    match = closest(typed, names)
+    return f"Did you mean '{match}'? {listing}" if match else listing

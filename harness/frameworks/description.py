@@ -1,0 +1,78 @@
+"""The shape of a framework's description."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from harness.domain.case import ModelFormat
+from harness.domain.packages import Release
+from harness.domain.plan import Settings
+from harness.domain.status import Lack
+from harness.errors import BadInput, closest, suggest
+from harness.frameworks import values
+
+Hardware = Literal["cpu", "nvidia", "intel-gpu", "opencl", "npu"]
+COMMON_OPTIONS: Mapping[str, values.Parser] = {"threads": values.count, "env": values.variables}
+
+
+@dataclass(frozen=True)
+class Device:
+    target: str
+    """The adapter's name for it."""
+    hardware: Hardware = "cpu"
+    package: str | None = None
+    fork_safe: bool = True
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    adapter: str
+    packages: tuple[str, ...]
+    """The distributions that hold it, the default first."""
+    oldest: str
+    numpy2_since: str
+    formats: tuple[ModelFormat, ...]
+    devices: Mapping[str, Device]
+    options: Mapping[str, values.Parser]
+    plainest: Settings
+    """The settings that leave the least room for a bug, for the reference and the control model."""
+    lacks: Mapping[Lack, str]
+    """Patterns of the messages in which a release says that it lacks something."""
+    pass_through: values.Parser | None = None
+    """Reads the value of a key that only the release can check. None where the keys are closed."""
+    companions: Callable[[Release, Device], tuple[str, ...]] = lambda release, device: ()
+    """Requirements that the wheel needs, and does not declare."""
+    left_out: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    numbered_devices: tuple[str, ...] = ()
+    """Devices that take an index, as in `gpu.1`."""
+
+    def find_device(self, name: str) -> Device | None:
+        kind, _, index = name.partition(".")
+        if kind in self.numbered_devices and index.isdigit():
+            return Device(name, self.devices[kind].hardware)
+        return self.devices.get(name)
+
+    def device(self, name: str) -> Device:
+        device = self.find_device(name)
+        if device is None:
+            raise BadInput(f"{self.name} has no device '{name}'", suggest(name, self.devices))
+        return device
+
+    def parse_setting(self, key: str, typed: object) -> Any:
+        options = {**COMMON_OPTIONS, **self.options}
+        parser = options.get(key, self.pass_through)
+        is_misspelt = key not in options and closest(key, options, cutoff=0.87) is not None
+        if parser is None or is_misspelt:
+            raise BadInput(f"{self.name} has no config key '{key}'", suggest(key, options))
+        try:
+            return parser(typed)
+        except BadInput as error:
+            raise BadInput(f"{key}: {error.cause}", error.suggestion) from None
+
+    def lack_in(self, message: str) -> Lack | None:
+        return next((lack for lack, pattern in self.lacks.items() if re.search(pattern, message)), None)

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from harness.frameworks import values
+from harness.frameworks.description import Device, Framework
+
+OPENCV = Framework(
+    name="opencv",
+    adapter="cvdnn",
+    packages=(
+        "opencv-python-headless",
+        "opencv-python",
+        "opencv-contrib-python-headless",
+        "opencv-contrib-python",
+    ),
+    oldest="4.5.5",
+    numpy2_since="4.10.0.84",
+    formats=("onnx",),
+    devices={
+        "cpu": Device("cpu"),
+        "opencl": Device("opencl", "opencl"),
+        "opencl_fp16": Device("opencl_fp16", "opencl"),
+        "cuda": Device("cuda", "nvidia"),
+        "cuda_fp16": Device("cuda_fp16", "nvidia"),
+    },
+    options={
+        "fusion": values.switch,
+        "winograd": values.switch,
+        "engine": values.one_of("auto", "classic", "new", "opencv", "ort"),
+    },
+    # Not `fusion: false`, which empties the net in 5.x.
+    plainest={"threads": 1},
+    lacks={
+        "operator": r"Can't create layer .* of type|[Uu]nsupported operations?|Unsupported data type"
+        r"|data type = \w+ is not supported|\(-213:",
+    },
+)

@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from harness.frameworks import values
+from harness.frameworks.description import Device, Framework
+
+# A CUDA build starts the driver on import, and the driver does not survive a fork.
+CUDA = Device("cuda", "nvidia", "paddlepaddle-gpu", fork_safe=False)
+
+PADDLE = Framework(
+    name="paddle",
+    adapter="pdinfer",
+    packages=("paddlepaddle", "paddlepaddle-gpu"),
+    oldest="2.4",
+    numpy2_since="2.6.2",
+    formats=("pdmodel", "pir"),
+    devices={"cpu": Device("cpu"), "cuda": CUDA, "gpu": CUDA},
+    options={"ir_optim": values.switch, "mkldnn": values.switch, "delete_passes": values.names},
+    plainest={"ir_optim": False, "mkldnn": False, "threads": 1},
+    # Not every "Unimplemented": Paddle raises that for its internal faults too.
+    lacks={"operator": r"[Oo]perator \(?\S+ (is not|has not been) registered"},
+    companions=lambda release, device: ("setuptools<81",),
+)

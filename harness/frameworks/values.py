@@ -1,0 +1,72 @@
+"""Readers for config values. The matrix keeps every scalar as the text that was typed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from harness.errors import BadInput, suggest
+
+Parser = Callable[[object], Any]
+BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def text(typed: object) -> str:
+    if not isinstance(typed, str):
+        found = "nothing" if typed is None else "a list" if isinstance(typed, list) else "a mapping"
+        raise BadInput(f"expected one value, found {found}", "Write it as `key: value`.")
+    return typed
+
+
+def switch(typed: object) -> bool:
+    words = {**BOOLEAN_WORDS, "1": True, "0": False}
+    if text(typed).lower() not in words:
+        raise BadInput(f"'{typed}' is neither on nor off", "Write true or false.")
+    return words[text(typed).lower()]
+
+
+def count(typed: object) -> int:
+    if not text(typed).isdecimal() or len(text(typed)) > 4 or int(text(typed)) < 1:
+        raise BadInput(f"'{typed}' is not a count", "Write a whole number from 1 to 9999.")
+    return int(text(typed))
+
+
+def names(typed: object) -> list[str]:
+    return [text(item) for item in (typed if isinstance(typed, list) else [typed])]
+
+
+def one_of(*choices: str, aliases: Mapping[str, str] | None = None) -> Parser:
+    def parse(typed: object) -> str:
+        spellings = {**{choice.lower(): choice for choice in choices}, **(aliases or {})}
+        if text(typed).lower() not in spellings:
+            raise BadInput(f"unknown value '{typed}'", suggest(text(typed), choices))
+        return spellings[text(typed).lower()]
+
+    return parse
+
+
+def booleans_as(true: str, false: str) -> Parser:
+    """Text, with YAML's words for true and false turned into the framework's own."""
+
+    def parse(typed: object) -> str:
+        meaning = BOOLEAN_WORDS.get(text(typed).lower())
+        return text(typed) if meaning is None else true if meaning else false
+
+    return parse
+
+
+def mapping_of(parse_value: Parser) -> Parser:
+    def parse(typed: object) -> dict[str, Any]:
+        if not isinstance(typed, dict):
+            raise BadInput("expected a mapping", "Write it as `{name: value}`, with a space after the colon.")
+        return {key: parse_value(value) for key, value in typed.items()}
+
+    return parse
+
+
+def variables(typed: object) -> dict[str, str]:
+    parsed: dict[str, str] = mapping_of(text)(typed)
+    for name in parsed:
+        if not name or "=" in name:
+            raise BadInput(f"'{name}' can't name a variable", "Write it as `env: {NAME: value}`.")
+    return parsed

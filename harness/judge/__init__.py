@@ -1,0 +1,1 @@
+"""Pure comparison: from measurements and a reference to a verdict."""

@@ -1,0 +1,95 @@
+"""Comparing two tensors of one shape, element by element."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.domain.case import Tensor
+from harness.judge.tolerance import CHUNK, Tolerance, measure
+
+STRAY_SHARE = 0.01
+LEAST_FOR_MEDIAN = 32
+
+
+@dataclass(frozen=True)
+class Difference:
+    verdict: Literal["agrees", "differs", "near-zero", "maybe-rounding"]
+    wrong: NDArray[np.bool_]
+    max_abs_error: float | None
+    """Among the elements that are finite on both sides."""
+
+
+@dataclass
+class _Tally:
+    non_finite: int = 0
+    past_stray: int = 0
+    past_quarter: int = 0
+    max_error: float = 0.0
+    max_wrong_error: float = 0.0
+    squared_relative: float = 0.0
+
+
+def compare_exactly(actual: Tensor, expected: Tensor) -> Difference:
+    wrong = np.asarray(actual != expected)
+    if not wrong.any():
+        return Difference("agrees", wrong, None if expected.dtype.kind == "U" else 0.0)
+    if expected.dtype.kind == "U":
+        return Difference("differs", wrong, None)
+    errors = np.abs(actual[wrong].astype(np.float64) - expected[wrong])
+    # Large integers that differ may be one float.
+    return Difference("differs", wrong, float(errors.max(where=np.isfinite(errors), initial=1.0)))
+
+
+def compare_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Difference:
+    wrong, tally = np.zeros(expected.size, bool), _Tally()
+    flat_actual, flat_expected = actual.reshape(-1), expected.reshape(-1)
+    with np.errstate(all="ignore"):
+        for start in range(0, expected.size, CHUNK):
+            part = slice(start, start + CHUNK)
+            wrong[part] = _compare_chunk(flat_actual[part], flat_expected[part], tolerance, tally)
+    verdict = _verdict(int(wrong.sum()), tally, expected, tolerance)
+    max_error = min(tally.max_error, float(np.finfo(np.float64).max))
+    return Difference(verdict, wrong.reshape(expected.shape), max_error)
+
+
+def _compare_chunk(
+    actual: Tensor, expected: Tensor, tolerance: Tolerance, tally: _Tally
+) -> NDArray[np.bool_]:
+    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    actual, expected = actual.astype(wide), expected.astype(wide)
+    finite = np.isfinite(actual) & np.isfinite(expected)
+    # NaN must meet NaN, and an infinity one of the same sign.
+    unmatched = ~finite & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
+    error = np.where(finite, np.abs(actual - expected), 0.0)
+    size = np.where(finite, np.abs(expected), 0.0)
+    allowed = tolerance.rtol * size + tolerance.atol
+    outside = error > allowed
+    tally.non_finite += int(unmatched.sum())
+    tally.past_stray += int((error > tolerance.rtol * size + tolerance.stray_factor * tolerance.atol).sum())
+    tally.max_error = max(tally.max_error, float(error.max()))
+    tally.max_wrong_error = max(tally.max_wrong_error, float(error.max(where=outside, initial=0)))
+    if tolerance.is_coarse:
+        tally.past_quarter += int((error > allowed / 4).sum())
+        tally.squared_relative += float(np.square(error / (size + tolerance.scale + tolerance.atol)).sum())
+    wrong: NDArray[np.bool_] = outside | unmatched
+    return wrong
+
+
+def _verdict(
+    wrong: int, tally: _Tally, expected: Tensor, tolerance: Tolerance
+) -> Literal["agrees", "differs", "near-zero", "maybe-rounding"]:
+    if tally.non_finite:
+        return "differs"
+    # A wide band is for rounding's long tail. Most elements must lie well inside it.
+    is_shifted = expected.size >= LEAST_FOR_MEDIAN and tally.past_quarter > expected.size / 2
+    if not is_shifted and not tally.past_stray and wrong <= max(1, STRAY_SHARE * expected.size):
+        return "agrees"
+    if not is_shifted and tally.max_wrong_error <= tolerance.noise:
+        largest = measure(expected)[1]
+        return "agrees" if largest == 0 or largest > 100 * tolerance.noise else "near-zero"
+    spread = (tally.squared_relative / expected.size) ** 0.5
+    return "maybe-rounding" if tolerance.is_coarse and spread < min(1.5 * tolerance.rtol, 0.15) else "differs"

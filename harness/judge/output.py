@@ -1,0 +1,90 @@
+"""The verdict on one output."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from harness.domain.case import Tensor, describe_shape
+from harness.domain.results import AppliedTolerance, Observation, OutputResult
+from harness.judge.elements import Difference, compare_exactly, compare_floats
+from harness.judge.symptoms import value_symptoms, wrong_region
+from harness.judge.tolerance import Context, tolerance_for
+
+PLAIN_API = Observation()
+
+
+def judge_output(
+    name: str, actual: Tensor, expected: Tensor, context: Context, api: Observation = PLAIN_API
+) -> OutputResult:
+    actual = _without_padding(actual, expected, api.min_rank)
+    facts: dict[str, Any] = {"name": name, "shape": list(actual.shape), "dtype": actual.dtype.name}
+    if faults := _form_faults(actual, expected, api.keeps_dtypes):
+        return OutputResult(
+            status="mismatch", symptoms=list(faults), detail="; ".join(faults.values()), **facts
+        )
+    if expected.dtype.kind in "fc":
+        tolerance = tolerance_for(expected, context)
+        difference = compare_floats(actual, expected, tolerance)
+        facts["tolerance"] = AppliedTolerance(
+            rtol=tolerance.rtol, atol=tolerance.atol, stray_factor=tolerance.stray_factor
+        )
+    else:
+        difference = compare_exactly(actual, expected)
+    facts["max_abs_error"] = difference.max_abs_error
+    if difference.verdict == "agrees":
+        return OutputResult(status="pass", wrong_elements=0, **facts)
+    facts["wrong_elements"] = int(difference.wrong.sum())
+    symptoms = value_symptoms(actual, expected, difference.wrong)
+    if doubt := _doubt(difference, actual, symptoms, context):
+        return OutputResult(status="unjudged", detail=doubt, **facts)
+    region = None if {"all-zeros", "constant"} & set(symptoms) else wrong_region(difference.wrong)
+    return OutputResult(
+        status="mismatch",
+        symptoms=symptoms + (["region"] if region else []) or ["values"],
+        region=region,
+        detail=_describe(difference, actual, symptoms, region),
+        **facts,
+    )
+
+
+def _without_padding(actual: Tensor, expected: Tensor, min_rank: int) -> Tensor:
+    is_padded = expected.ndim < actual.ndim <= min_rank and actual.size == expected.size
+    return actual.reshape(expected.shape) if is_padded and actual.size in actual.shape else actual
+
+
+def _form_faults(actual: Tensor, expected: Tensor, keeps_dtypes: bool) -> dict[str, str]:
+    faults = {}
+    if actual.shape != expected.shape:
+        faults["shape"] = f"has shape {describe_shape(actual.shape)}, not {describe_shape(expected.shape)}"
+    kinds = {actual.dtype.kind, expected.dtype.kind}
+    if actual.dtype != expected.dtype and kinds != {"U"} and (keeps_dtypes or not kinds <= set("biuf")):
+        faults["dtype"] = f"has dtype {actual.dtype}, not {expected.dtype}"
+    return faults
+
+
+def _doubt(difference: Difference, actual: Tensor, symptoms: list[str], context: Context) -> str | None:
+    if difference.verdict == "near-zero":
+        return "is too near zero to tell a fault from rounding; set a `tolerance`"
+    # Rounding does not make zeros, or one value of many.
+    is_zeroed = difference.wrong.any() and not actual[difference.wrong].any()
+    if difference.verdict == "maybe-rounding" and not symptoms and not is_zeroed:
+        return (
+            f"differs by up to {difference.max_abs_error:.3g}, which may be rounding at {context.precision} "
+            "or a small fault; run it at f32, or set a `tolerance`"
+        )
+    return None
+
+
+def _describe(difference: Difference, actual: Tensor, symptoms: list[str], region: str | None) -> str:
+    if "all-zeros" in symptoms:
+        return "is all zeros"
+    if "constant" in symptoms:
+        return f"is {actual.flat[0]} everywhere"
+    words = f"has {np.count_nonzero(difference.wrong)} of {actual.size} values wrong"
+    if difference.max_abs_error:
+        words += f", by up to {difference.max_abs_error:.3g}"
+    if non_finite := [word for word in ("NaN", "inf") if word.lower() in symptoms]:
+        words += ", with " + " and ".join(non_finite)
+    return words + (f", in {region}" if region else "")

@@ -1,0 +1,24 @@
+"""Losing support is a regression, which only a whole series can show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from harness import versions
+from harness.domain.results import CellResult
+from harness.domain.status import RAN_ON_DEVICE
+
+
+def lost_support(cells: Iterable[CellResult]) -> Iterator[CellResult]:
+    """As errors, the cells that lack an operator or format which an older release of their series ran."""
+    last_to_run: dict[tuple[str, ...], str] = {}
+    for cell in sorted(cells, key=lambda cell: versions.sort_key(cell.version)):
+        if cell.version and cell.status in RAN_ON_DEVICE and cell.runs:
+            last_to_run[cell.series] = cell.version
+        elif (
+            cell.status == "unsupported"
+            and cell.lack in ("format", "operator")
+            and cell.series in last_to_run
+        ):
+            message = f"{last_to_run[cell.series]} ran this model, and this release can't: {cell.message}"
+            yield cell.model_copy(update={"status": "error", "message": message})

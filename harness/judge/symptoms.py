@@ -1,0 +1,52 @@
+"""Naming what is wrong with a tensor."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.domain.case import Tensor
+
+MOST_RUNS = 3
+
+
+def value_symptoms(actual: Tensor, expected: Tensor, wrong: NDArray[np.bool_]) -> list[str]:
+    symptoms = []
+    if actual.dtype.kind in "fc":
+        symptoms += ["nan"] if (np.isnan(actual) & wrong).any() else []
+        symptoms += ["inf"] if (np.isinf(actual) & wrong).any() else []
+    if actual.dtype.kind != "U" and not actual.any():
+        symptoms.append("all-zeros")
+    elif _is_constant(actual) and not _is_constant(expected):
+        symptoms.append("constant")
+    return symptoms
+
+
+def _is_constant(tensor: Tensor) -> bool:
+    return bool((tensor == tensor.flat[0]).all())
+
+
+def wrong_region(wrong: NDArray[np.bool_]) -> str | None:
+    """A slice that holds the wrong elements, or one that holds the right ones, if they are that tidy."""
+    if wrong.all() or not wrong.any():
+        return None
+    if inside := _enclosing_slice(wrong, least_fill=0.5):
+        return inside
+    outside = _enclosing_slice(~wrong, least_fill=1.0)
+    return f"all but {outside}" if outside and wrong.mean() < 0.95 else None
+
+
+def _enclosing_slice(mask: NDArray[np.bool_], least_fill: float) -> str | None:
+    parts, volume = [], 1
+    for axis, length in enumerate(mask.shape):
+        marked = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+        breaks = np.flatnonzero(np.diff(marked) > 1) + 1
+        if len(breaks) >= MOST_RUNS:
+            marked, breaks = np.arange(marked[0], marked[-1] + 1), breaks[:0]
+        runs = (
+            f"{run[0]}:{run[-1] + 1}" if len(run) > 1 else str(run[0]) for run in np.split(marked, breaks)
+        )
+        parts.append(":" if len(marked) == length else " and ".join(runs))
+        volume *= len(marked)
+    is_tidy = volume <= 0.9 * mask.size and mask.sum() >= least_fill * volume
+    return f"[{', '.join(parts)}]" if is_tidy else None

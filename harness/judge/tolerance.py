@@ -1,0 +1,110 @@
+"""How far a healthy result may lie from the reference. docs/judging.md has the measurements behind it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.domain.case import Tensor
+from harness.domain.plan import UserTolerance
+from harness.domain.status import Precision
+
+SHALLOW_NODES, DEEP_NODES = 8, 400
+SAMPLE_SIZE = 1 << 18
+CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Band:
+    """Each pair holds the value for a shallow graph and for a deep one, where rounding has piled up."""
+
+    rtol: tuple[float, float]
+    share_of_scale: tuple[float, float]
+    stray_factor: tuple[float, float]
+    noise: float
+    """What rounding alone leaves of a difference between values near 1."""
+
+
+# From the finest to the coarsest.
+BANDS: dict[Precision, Band] = {
+    "f32": Band((1e-3, 1e-3), (1e-4, 3e-4), (10, 10), 1e-6),
+    "tf32": Band((4e-3, 3e-2), (4e-3, 3e-2), (2, 10), 1e-3),
+    "f16": Band((1e-2, 3e-2), (5e-3, 3e-2), (2, 10), 2e-3),
+    "bf16": Band((3e-2, 8e-2), (3e-2, 8e-2), (2, 6), 8e-3),
+    "int8": Band((5e-2, 3e-1), (5e-2, 3e-1), (2, 3), 8e-3),
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the tolerance depends on, besides the tensor itself."""
+
+    precision: Precision = "f32"
+    node_count: int = 1
+    input_scale: float = 1.0
+    user: UserTolerance | None = None
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element is near when `|actual - expected| <= rtol * |expected| + atol`."""
+
+    rtol: float
+    atol: float
+    scale: float = 0.0
+    stray_factor: float = 1.0
+    """One element in a hundred may use this many times `atol`."""
+    noise: float = 0.0
+    is_coarse: bool = False
+    """A deep graph at reduced precision, where the band is wide and rounding has a long tail."""
+
+
+def coarsest(*precisions: Precision) -> Precision:
+    return max(precisions, key=list(BANDS).index)
+
+
+def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
+    band = BANDS[coarsest(context.precision, "f16" if expected.dtype == np.float16 else "f32")]
+    nodes = min(max(context.node_count, SHALLOW_NODES), DEEP_NODES)
+    depth = math.log(nodes / SHALLOW_NODES) / math.log(DEEP_NODES / SHALLOW_NODES)
+
+    def at_depth(pair: tuple[float, float]) -> float:
+        return float(pair[0] * (pair[1] / pair[0]) ** depth)
+
+    scale, largest = measure(expected)
+    rtol = at_depth(band.rtol)
+    atol = max(at_depth(band.share_of_scale) * scale, band.noise * min(largest, 1.0))
+    if (user := context.user) is not None and (user.rtol, user.atol) != (None, None):
+        return Tolerance(rtol if user.rtol is None else user.rtol, atol if user.atol is None else user.atol)
+    return Tolerance(
+        rtol,
+        atol,
+        scale=scale,
+        stray_factor=at_depth(band.stray_factor),
+        noise=band.noise * min(context.input_scale, 1.0),
+        is_coarse=band is not BANDS["f32"] and depth > 0.3,
+    )
+
+
+def measure(expected: Tensor) -> tuple[float, float]:
+    """The size of a typical element, which a few huge ones can't raise, and the size of the largest."""
+    flat, samples, largest = expected.reshape(-1), [np.empty(0)], 0.0
+    for start in range(0, flat.size, CHUNK):
+        sizes = np.abs(flat[start : start + CHUNK]).astype(np.float64)
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        largest = max(largest, float(sizes.max(initial=0)))
+        # An odd step, so as not to land on the same column of every row.
+        samples.append(sizes[:: (flat.size // SAMPLE_SIZE) | 1].copy())
+    # Distinct values, so that a mask's many copies of -1e9 count as one.
+    sizes = np.unique(np.concatenate(samples))
+    if not sizes.size:
+        return 0.0, 0.0
+    upper_quartile = float(sizes[(sizes.size - 1) * 3 // 4])
+    with np.errstate(over="ignore"):
+        typical = upper_quartile * math.sqrt(np.mean(np.minimum(sizes / upper_quartile, 8) ** 2))
+    # Huge values may be the majority, as in masked logits. The ordinary ones beside them still count.
+    ordinary = sizes[sizes > 1e-3]
+    ceiling = max(1.0, 30 * float(ordinary[(ordinary.size - 1) // 10])) if ordinary.size else 1.0
+    return min(typical, ceiling), largest

@@ -1,0 +1,105 @@
+"""The voted reference: for each output, the value on which two independent runtimes agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from harness.domain.case import Case, Reference, open_tensor
+from harness.domain.outcome import Outcome
+from harness.judge.output import judge_output
+from harness.judge.verdict import context_for
+
+
+@dataclass(frozen=True)
+class Ballot:
+    voter: str
+    outputs: Mapping[str, Path] = field(default_factory=dict)
+    second_outputs: Mapping[str, Path] = field(default_factory=dict)
+    abstention: str | None = None
+    refused_inputs: bool = False
+
+
+def ballot_from(voter: str, outcome: Outcome, case: Case) -> Ballot:
+    """A voter speaks only for the outputs on which it agrees with itself from run to run."""
+    if (failure := outcome.failure) is not None:
+        refused = failure.kind == "exception" and failure.stage == "infer"
+        cause = " ".join(failure.message.split())
+        return Ballot(voter, abstention=f"failed at {failure.stage}: {cause[:120]}", refused_inputs=refused)
+    if outcome.observation.placement == "none":
+        return Ballot(voter, abstention="did not run on its device")
+    first, *later = (variant.outputs for variant in outcome.variants)
+    steady = {
+        name: path
+        for name, path in first.items()
+        if path is not None and all(_agree(path, other.get(name), case) for other in later)
+    }
+    second = {name: path for name, path in (outcome.second_outputs or {}).items() if path and name in steady}
+    return Ballot(voter, steady, second, None if steady else "gave no steady tensor")
+
+
+def count_votes(ballots: Sequence[Ballot], names: Iterable[str], case: Case) -> Reference:
+    outputs: dict[str, Path] = {}
+    second_outputs: dict[str, Path] = {}
+    winners: dict[str, list[str]] = {}
+    unsettled = []
+    for name in names:
+        pairs = combinations([ballot for ballot in ballots if name in ballot.outputs], 2)
+        pair = next(((a, b) for a, b in pairs if _agree(a.outputs[name], b.outputs[name], case)), None)
+        if pair is None or _says_nothing(pair[0].outputs[name], case):
+            unsettled.append(name)
+            continue
+        outputs[name] = pair[0].outputs[name]
+        winners.setdefault(f"{pair[0].voter} and {pair[1].voter} agree", []).append(name)
+        if _agree(pair[0].second_outputs.get(name), pair[1].second_outputs.get(name), case):
+            second_outputs[name] = pair[0].second_outputs[name]
+    is_unanimous = len(winners) == 1 and not unsettled
+    parts = [who if is_unanimous else f"{who} on {', '.join(which)}" for who, which in winners.items()]
+    if unsettled:
+        parts.append(_no_majority(ballots, unsettled, case))
+    description = ("voted: " if outputs else "none: ") + "; ".join(parts)
+    return Reference(description, outputs, second_outputs, _inputs_in_doubt(ballots, case))
+
+
+def trust_alone(ballot: Ballot, description: str, case: Case) -> Reference:
+    if ballot.abstention is not None:
+        doubt = _inputs_in_doubt([ballot], case)
+        return Reference(f"none: {ballot.voter} {ballot.abstention}", inputs_in_doubt=doubt)
+    outputs = {name: path for name, path in ballot.outputs.items() if not _says_nothing(path, case)}
+    return Reference(description, outputs, ballot.second_outputs)
+
+
+def _agree(first: Path | None, second: Path | None, case: Case) -> bool:
+    if first is None or second is None:
+        return False
+    return (
+        judge_output("", open_tensor(second), open_tensor(first), context_for(case, "f32")).status == "pass"
+    )
+
+
+def _says_nothing(path: Path, case: Case) -> bool:
+    """All NaN, from inputs that we made up, would pass nearly anything."""
+    tensor = open_tensor(path)
+    return (
+        case.generated_inputs
+        and tensor.dtype.kind == "f"
+        and tensor.size > 0
+        and bool(np.isnan(tensor).all())
+    )
+
+
+def _inputs_in_doubt(ballots: Sequence[Ballot], case: Case) -> bool:
+    nobody_ran = not any(ballot.outputs for ballot in ballots)
+    return case.generated_inputs and nobody_ran and any(ballot.refused_inputs for ballot in ballots)
+
+
+def _no_majority(ballots: Sequence[Ballot], names: list[str], case: Case) -> str:
+    values = [ballot.outputs[names[0]] for ballot in ballots if names[0] in ballot.outputs]
+    if values and all(_says_nothing(path, case) for path in values):
+        return f"the generated inputs make {', '.join(names)} all NaN; give `inputs`"
+    abstentions = "; ".join(f"{ballot.voter} {ballot.abstention}" for ballot in ballots if ballot.abstention)
+    return f"no two runtimes agree on {', '.join(names)}" + (f" ({abstentions})" if abstentions else "")

@@ -1,0 +1,129 @@
+"""The matrix for a model that comes without one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import versions
+from harness.domain.case import ModelFormat
+from harness.domain.packages import Indexes, ReleaseSource
+from harness.errors import BadInput, Location, Unavailable
+from harness.frameworks import framework_named
+from harness.frameworks.description import Framework, Hardware
+from harness.matrix.document import Document, KeyPath, parse_yaml
+from harness.matrix.resolve import choose
+
+RECENT_RELEASES = 3
+# OpenCV reads ONNX too, but so few real models that it runs only when asked for.
+USUAL_FRAMEWORKS: dict[ModelFormat, tuple[str, ...]] = {
+    "onnx": ("onnxruntime", "openvino"),
+    "ir": ("openvino",),
+    "pdmodel": ("paddle",),
+    "pir": ("paddle",),
+}
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What the command line says in place of a matrix."""
+
+    inputs: str | None = None
+    expected: str | None = None
+    seed: str | None = None
+    shapes: Sequence[str] = ()
+    frameworks: Sequence[str] = ()
+    versions: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    config: Sequence[str] = ()
+
+
+def model_document(
+    model: str,
+    model_format: ModelFormat,
+    options: ModelOptions,
+    indexes: Indexes,
+    source: ReleaseSource,
+    is_present: Callable[[Hardware], bool],
+) -> Document:
+    name = Path(model).stem
+    case = {
+        "model": model,
+        "inputs": options.inputs,
+        "expected": options.expected,
+        "seed": options.seed,
+        "shapes": dict(_pair(typed, "--shape", "images=1,3,640,640") for typed in options.shapes),
+    }
+    option_for = {"inputs": "--inputs", "expected": "--expected", "seed": "--seed", "shapes": "--shape"}
+    locations: dict[KeyPath, Location] = {
+        ("cases", name, k): Location(flag) for k, flag in option_for.items()
+    }
+    blocks = {}
+    for framework in _frameworks(model_format, options):
+        blocks[framework.name] = {
+            "versions": _split(options.versions) or _recent_versions(framework, indexes, source),
+            "devices": _split(options.devices) or _present_devices(framework, is_present),
+            "configs": {"custom": _settings(options.config)} if options.config else {},
+        }
+        for key, flag in (("versions", "--version"), ("devices", "--device"), ("configs", "--config")):
+            locations["frameworks", framework.name, key] = Location(flag)
+    return Document({"cases": {name: case}, "frameworks": blocks}, Path(model), Path.cwd(), locations)
+
+
+def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framework]:
+    try:
+        chosen = [
+            framework_named(name) for name in _split(options.frameworks) or USUAL_FRAMEWORKS[model_format]
+        ]
+    except BadInput as error:
+        raise error.at(Location("--framework")) from None
+    for flag, given in (("--version", options.versions), ("--config", options.config)):
+        is_generic = flag == "--version" and set(_split(given)) <= {versions.LATEST, versions.ALL}
+        if given and len(chosen) > 1 and not is_generic:
+            hint = f"Add one, such as --framework {chosen[0].name}."
+            raise BadInput("this belongs to one framework, and no single one is named", hint, Location(flag))
+    return chosen
+
+
+def _split(options: Sequence[str]) -> list[str]:
+    return [part for typed in options for part in ([typed] if versions.is_range(typed) else typed.split(","))]
+
+
+def _pair(typed: str, flag: str, example: str) -> tuple[str, str]:
+    key, equals, value = typed.partition("=")
+    if not equals:
+        raise BadInput(f"'{typed}' is not NAME=VALUE", f"For example, {flag} {example}.", Location(flag))
+    return key, value
+
+
+def _settings(options: Sequence[str]) -> dict[str, Any]:
+    """`env.NAME=1` sets one entry of a mapping."""
+    settings: dict[str, Any] = {}
+    for typed in options:
+        key, text = _pair(typed, "--config", "threads=1")
+        value = parse_yaml(text, "--config")[0] if text.startswith(("[", "{")) else text
+        outer, _, inner = key.partition(".")
+        earlier = settings.get(outer)
+        settings[outer] = {**(earlier if isinstance(earlier, dict) else {}), inner: value} if inner else value
+    return settings
+
+
+def _recent_versions(framework: Framework, indexes: Indexes, source: ReleaseSource) -> list[str]:
+    try:
+        releases = choose(
+            source.releases(framework.packages[0], indexes), versions.ALL, framework.oldest, False
+        )
+    except Unavailable:
+        releases = []
+    series = dict.fromkeys(".".join(release.version.split(".")[:2]) for release in releases)
+    return [*list(series)[-RECENT_RELEASES:-1], versions.LATEST]
+
+
+def _present_devices(framework: Framework, is_present: Callable[[Hardware], bool]) -> list[str]:
+    """The CPU, and the framework's first device of each other kind that this machine has."""
+    first_of_kind: dict[Hardware, str] = {}
+    for name, device in framework.devices.items():
+        first_of_kind.setdefault(device.hardware, name)
+    return [name for hardware, name in first_of_kind.items() if is_present(hardware)]

@@ -1,0 +1,153 @@
+"""The `frameworks` section."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packaging.utils import InvalidName, canonicalize_name
+
+from harness import versions
+from harness.domain.packages import Indexes
+from harness.domain.plan import Settings
+from harness.errors import BadInput, Location, suggest
+from harness.frameworks import FRAMEWORKS, framework_named
+from harness.frameworks.description import Framework
+from harness.matrix.document import Document
+from harness.matrix.reading import at, check_name, local_path, requirement, typed_version
+from harness.matrix.schema import BlockSection, IndexSection, MatrixFile
+
+INSTALLED = "installed"
+"""Stands for the version of an `interpreter` block that names none."""
+INSTALL_KEYS = ("package", "python", "requirements", *IndexSection.model_fields)
+
+
+@dataclass(frozen=True)
+class Block:
+    label: str
+    framework: Framework
+    versions: Mapping[str, Location]
+    devices: tuple[str, ...]
+    configs: Mapping[str, Settings]
+    cases: tuple[str, ...]
+    indexes: Indexes
+    pre: bool
+    package: str | None
+    python: str | None
+    requirements: tuple[str, ...]
+    interpreter: str | None
+    needs_container: bool
+
+
+def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Indexes) -> Block:
+    section = matrix.frameworks.get(label) or BlockSection()
+    path = ("frameworks", label)
+    with at(document, *path, "framework"):
+        check_name(label)
+        framework = _framework(label, section)
+    with at(document, *path):
+        _check_one_place(section)
+    for position, device in enumerate(section.devices):
+        with at(document, *path, "devices", position):
+            framework.device(device.lower())
+    with at(document, *path, "cases"):
+        for case in set(section.cases or ()) - set(matrix.cases):
+            raise BadInput(f"unknown case '{case}'", suggest(case, matrix.cases))
+    with at(document, *path, "requirements"):
+        requirements = tuple(requirement(typed, document) for typed in section.requirements)
+    with at(document, *path, "python"):
+        if section.python is not None and not re.fullmatch(r"3\.([7-9]|[1-9]\d)(\.\d+)?", section.python):
+            raise BadInput(f"can't run on Python '{section.python}'", 'Give 3.7 or newer, such as "3.10".')
+    with at(document, *path, "package"):
+        package = _package(section.package)
+    has_image = bool(section.image or section.dockerfile)
+    return Block(
+        label=label,
+        framework=framework,
+        versions=_versions(section, document, path),
+        devices=tuple(dict.fromkeys(device.lower() for device in section.devices)),
+        configs=_configs(section, framework, document, path),
+        cases=tuple(dict.fromkeys(section.cases or matrix.cases)),
+        indexes=indexes.overlaid_with(read_indexes(section, document, path)),
+        pre=section.pre or matrix.pre,
+        package=package,
+        python=section.python,
+        requirements=requirements,
+        interpreter=_interpreter(section.interpreter, document),
+        needs_container=has_image or (matrix.isolation == "docker" and section.interpreter is None),
+    )
+
+
+def read_indexes(section: IndexSection, document: Document, path: tuple[str, ...]) -> Indexes:
+    def source(typed: str, key: str) -> str:
+        if "://" in typed:
+            return typed
+        if not os.path.exists(folder := local_path(typed, document)):
+            hint = "Give a URL, or a folder relative to the matrix file."
+            raise BadInput(f"the folder {folder} does not exist", hint, document.locate(*path, key))
+        return folder.resolve().as_uri()
+
+    return Indexes(
+        index_url=source(section.index_url, "index_url") if section.index_url else None,
+        extra_index_urls=tuple(source(typed, "extra_index_url") for typed in section.extra_index_url),
+        find_links=tuple(source(typed, "find_links") for typed in section.find_links),
+        no_index=section.no_index,
+    )
+
+
+def _framework(label: str, section: BlockSection) -> Framework:
+    if section.framework is None and label.lower() not in FRAMEWORKS:
+        hint = f"{suggest(label, FRAMEWORKS)} A block with a label of your own needs a `framework` key."
+        raise BadInput(f"unknown framework '{label}'", hint)
+    return framework_named(section.framework or label)
+
+
+def _check_one_place(section: BlockSection) -> None:
+    places = [key for key in ("interpreter", "image", "dockerfile") if getattr(section, key)]
+    if len(places) > 1:
+        raise BadInput(f"both `{places[0]}` and `{places[1]}` say where this block runs", "Keep one of them.")
+    installs = [key for key in INSTALL_KEYS if key in section.model_fields_set and key != "package"]
+    if section.interpreter and installs:
+        cause = f"`{installs[0]}` has no effect, since nothing is installed into an `interpreter`"
+        raise BadInput(cause, "Remove one of them.")
+
+
+def _package(typed: str | None) -> str | None:
+    try:
+        return None if typed is None else canonicalize_name(typed, validate=True)
+    except InvalidName:
+        raise BadInput(
+            f"'{typed}' is not a package name", "Give the name alone, and the rest in `versions`."
+        ) from None
+
+
+def _interpreter(typed: str | None, document: Document) -> str | None:
+    """A bare name is looked for on PATH. A path is not resolved, as a venv's Python is a link."""
+    if typed is None or "/" not in typed:
+        return typed
+    return str(local_path(typed, document))
+
+
+def _versions(section: BlockSection, document: Document, path: tuple[str, ...]) -> dict[str, Location]:
+    if section.versions is None:
+        return {INSTALLED if section.interpreter else versions.LATEST: document.locate(*path)}
+    found = {}
+    for position, typed in enumerate(section.versions):
+        with at(document, *path, "versions", position):
+            found[typed_version(typed)] = document.locate(*path, "versions", position)
+    return found
+
+
+def _configs(
+    section: BlockSection, framework: Framework, document: Document, path: tuple[str, ...]
+) -> dict[str, Settings]:
+    configs: dict[str, Settings] = {}
+    for name, typed in (section.configs or {"default": {}}).items():
+        with at(document, *path, "configs", name):
+            configs[check_name(name)] = settings = {}
+        for key, value in (typed or {}).items():
+            with at(document, *path, "configs", name, key):
+                settings[key] = framework.parse_setting(key, value)
+    return configs

@@ -1,0 +1,120 @@
+"""From a document to a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from harness import versions
+from harness.domain.packages import Indexes, Release, ReleaseSource
+from harness.domain.plan import Cell, KnownFailure, Plan, Selector
+from harness.domain.status import STATUSES, Status
+from harness.errors import BadInput, Location, suggest
+from harness.matrix.blocks import Block, read_block, read_indexes
+from harness.matrix.case_specs import read_case
+from harness.matrix.document import Document
+from harness.matrix.expand import expand, narrowed
+from harness.matrix.reading import at
+from harness.matrix.schema import MatrixFile, SelectorSection
+from harness.matrix.selectors import SelectorReader
+from harness.matrix.validate import validate
+
+
+def make_plan(
+    document: Document, user_indexes: Indexes, source: ReleaseSource, only: Sequence[str] = ()
+) -> Plan:
+    matrix = validate(document)
+    indexes = user_indexes.overlaid_with(read_indexes(matrix, document, ()))
+    cases = {name: read_case(name, matrix, document) for name in matrix.cases}
+    blocks = {label: read_block(label, matrix, document, indexes) for label in matrix.frameworks}
+    reader = SelectorReader(cases, blocks)
+
+    def selector(section: SelectorSection, *path: str | int) -> Selector:
+        with at(document, *path):
+            return reader.read(section.model_dump())
+
+    excludes = [selector(each, "exclude", i) for i, each in enumerate(matrix.exclude)]
+    known = tuple(
+        KnownFailure(
+            selector(each, "known", i), _statuses(each.status, document.locate("known", i)), each.reason
+        )
+        for i, each in enumerate(matrix.known)
+    )
+    included = []
+    for position, each in enumerate(matrix.include):
+        with at(document, "include", position):
+            entry = reader.read(each.model_dump())
+            block = _block_to_include(entry, blocks, matrix, document, indexes)
+            included.append(narrowed(block, entry, document.locate("include", position)))
+    wanted = reader.read_only(only)
+    if any(
+        versions.LATEST in s.values.get("version", ())
+        for s in (wanted, *excludes, *(k.selector for k in known))
+    ):
+        source = _AlwaysFresh(source)
+    with at(document, "frameworks"):
+        every_cell = expand(cases, list(blocks.values()), excludes, included, source)
+    cells = _chosen(every_cell, wanted, document)
+    used = {name: cases[name] for name in dict.fromkeys(cell.case for cell in cells)}
+    references = {}
+    for name in used:
+        own = matrix.cases[name].reference
+        path = ("cases", name, "reference") if own else ("reference",)
+        if (section := own or matrix.reference) and cases[name].expected is None:
+            references[name] = _reference_cell(
+                name, selector(section, *path), every_cell, document.locate(*path)
+            )
+    return Plan(document.source.resolve(), used, cells, indexes, known, references)
+
+
+class _AlwaysFresh:
+    """A stored list may hold every pinned version, and still be wrong about which is the latest."""
+
+    def __init__(self, source: ReleaseSource) -> None:
+        self._source = source
+
+    def releases(self, package: str, indexes: Indexes, holding: str | None = None) -> list[Release]:
+        return self._source.releases(package, indexes)
+
+
+def _statuses(typed: Sequence[str], where: Location) -> tuple[Status, ...]:
+    choices = {str(status): status for status in STATUSES if status != "pass"}
+    for text in typed:
+        if text.lower() not in choices:
+            raise BadInput(f"'{text}' is not a kind of failure", suggest(text, choices), where)
+    return tuple(choices[text.lower()] for text in typed)
+
+
+def _block_to_include(
+    entry: Selector, blocks: Mapping[str, Block], matrix: MatrixFile, document: Document, indexes: Indexes
+) -> Block:
+    labels, frameworks = entry.values.get("block", blocks), entry.values.get("framework")
+    found = [
+        blocks[label] for label in labels if not frameworks or blocks[label].framework.name in frameworks
+    ]
+    if not found and frameworks and len(frameworks) == 1 and "block" not in entry.values:
+        return read_block(frameworks[0], matrix, document, indexes)
+    if len(found) > 1 and frameworks:
+        found = [block for block in found if block.label in frameworks] or found
+    if len(found) != 1:
+        raise BadInput("this entry does not pick one block", f"Give `block`. {suggest('', blocks)}")
+    return found[0]
+
+
+def _chosen(cells: Sequence[Cell], wanted: Selector, document: Document) -> tuple[Cell, ...]:
+    if not cells:
+        raise BadInput("`exclude` leaves no cell", "Narrow it.", document.locate("exclude"))
+    chosen = tuple(filter(wanted.matches, cells))
+    if not chosen:
+        raise BadInput("no cell matches", "`--dry-run` without `--only` lists the cells.", Location("--only"))
+    return chosen
+
+
+def _reference_cell(case: str, selector: Selector, cells: Sequence[Cell], where: Location) -> Cell:
+    matching = [cell for cell in cells if cell.case == case and selector.matches(cell)]
+    if len(matching) != 1:
+        listing = ", ".join(cell.id for cell in matching[:6])
+        hint = f"Add keys to pick one of: {listing}." if matching else "Add that cell with `include`."
+        raise BadInput(
+            f"`reference` matches {len(matching)} cells of '{case}', and must match one", hint, where
+        )
+    return matching[0]

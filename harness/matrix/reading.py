@@ -1,0 +1,59 @@
+"""Small steps shared by the readers of a matrix's sections."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from harness import versions
+from harness.errors import BadInput, closest
+from harness.matrix.document import Document
+
+MAX_NAME_LENGTH = 200
+
+
+@contextmanager
+def at(document: Document, *path: str | int) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise error.at(document.locate(*path)) from None
+
+
+def check_name(name: str) -> str:
+    if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+        raise BadInput(f"{name[:40]!r} can't be a name", f"Use 1 to {MAX_NAME_LENGTH} printable characters.")
+    return name
+
+
+def local_path(typed: str, document: Document) -> Path:
+    path = document.folder / os.path.expanduser(typed)
+    as_on_windows = document.folder / typed.replace("\\", "/")
+    return as_on_windows if not os.path.exists(path) and os.path.exists(as_on_windows) else path
+
+
+def typed_version(typed: str) -> str:
+    text = typed.strip().lower()
+    if len(text) > MAX_NAME_LENGTH or not versions.is_valid(text):
+        keyword = closest(text, (versions.LATEST, versions.ALL))
+        hint = 'Write a release (1.20 or 1.20.1), a range (">=1.19,<1.22"), latest or all.'
+        raise BadInput(f"'{typed}' is not a version", f"Did you mean '{keyword}'?" if keyword else hint)
+    return text
+
+
+def requirement(typed: str, document: Document) -> str:
+    """As it is, or the absolute path of a local wheel."""
+    if typed.endswith(".whl") and "://" not in typed:
+        if not os.path.isfile(path := local_path(typed, document)):
+            raise BadInput(f"the wheel {path} does not exist", "A path is relative to the matrix file.")
+        return str(path)
+    try:
+        Requirement(typed)
+    except InvalidRequirement:
+        hint = 'Write it as for pip, in quotes if it has a comma: "numpy>=1.24,<2".'
+        raise BadInput(f"'{typed}' is not a requirement", hint) from None
+    return typed

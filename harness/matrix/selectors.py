@@ -1,0 +1,59 @@
+"""Selectors, checked against the matrix so that a misspelt one can't silently match nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from harness import versions
+from harness.domain.plan import Selector
+from harness.errors import BadInput, Location, suggest
+from harness.frameworks import FRAMEWORKS
+from harness.matrix.blocks import INSTALLED, Block
+from harness.matrix.reading import typed_version
+
+
+class SelectorReader:
+    def __init__(self, cases: Collection[str], blocks: Mapping[str, Block]) -> None:
+        self._names: dict[str, Collection[str]] = {
+            "case": cases,
+            "block": blocks,
+            "framework": FRAMEWORKS,
+            "config": dict.fromkeys(name for block in blocks.values() for name in block.configs),
+            "device": dict.fromkeys(name for framework in FRAMEWORKS.values() for name in framework.devices),
+        }
+
+    def read(self, typed: Mapping[str, Sequence[str] | None]) -> Selector:
+        given = {key: values for key in Selector.KEYS if (values := typed.get(key))}
+        if not given:
+            raise BadInput("this selector is empty, and would match every cell", suggest("", Selector.KEYS))
+        return Selector(
+            {key: tuple(self._value(key, each) for each in values) for key, values in given.items()}
+        )
+
+    def read_only(self, options: Iterable[str]) -> Selector:
+        """From `--only KEY=VALUE`. A key given twice matches either value."""
+        typed: dict[str, list[str]] = {}
+        try:
+            for option in options:
+                key, equals, value = option.partition("=")
+                if not equals:
+                    raise BadInput(f"'{option}' is not KEY=VALUE", "For example, --only device=cpu.")
+                if key not in Selector.KEYS:
+                    raise BadInput(f"unknown key '{key}'", suggest(key, Selector.KEYS))
+                is_whole = versions.is_range(value) or value in self._names.get(key, ())
+                typed.setdefault(key, []).extend([value] if is_whole else value.split(","))
+            return self.read(typed) if typed else Selector({})
+        except BadInput as error:
+            raise error.at(Location("--only")) from None
+
+    def _value(self, key: str, typed: str) -> str:
+        if key == "version":
+            return typed if typed == INSTALLED else typed_version(typed)
+        value = typed.lower() if key in ("framework", "device") else typed
+        if value in self._names[key]:
+            return value
+        if key == "device" and any(framework.find_device(value) for framework in FRAMEWORKS.values()):
+            return value
+        if key == "framework" and typed in self._names["block"]:
+            raise BadInput(f"'{typed}' is a block's label, not a framework", "Select it with `block`.")
+        raise BadInput(f"unknown {key} '{typed}'", suggest(typed, self._names[key]))

@@ -1,0 +1,65 @@
+"""The text of the matrix file that `init` writes."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from harness.domain.case import Model
+from harness.domain.plan import HUB_PREFIX
+from harness.frameworks import FRAMEWORKS
+
+
+def starter_matrix(
+    data: dict[str, Any], model: Model, shapes: dict[str, tuple[int, ...]], folder: Path, schema_file: str
+) -> str:
+    """`data` is a bare model's document, and `folder` is where the new file goes."""
+    ((name, case),) = data["cases"].items()
+    lines = [f"# yaml-language-server: $schema={schema_file}", "cases:", f"  {_flow(name)}:"]
+    lines.append(f"    model: {_path(case['model'], folder)}")
+    lines += [f"    # takes {_one_line(spec.describe())}" for spec in model.inputs if not spec.optional]
+    lines += [f"    # gives {_one_line(spec.describe())}" for spec in model.outputs]
+    for key, absent in (("inputs", "generated from a seed"), ("expected", "the voted reference")):
+        lines.append(
+            f"    {key}: {_path(case[key], folder)}"
+            if case[key]
+            else f"    # {key}: {key}.npz  # omitted: {absent}"
+        )
+    if case["seed"]:
+        lines.append(f"    seed: {case['seed']}")
+    if shapes:
+        lines += ["    shapes:", *(f"      {_flow(key)}: {list(shape)}" for key, shape in shapes.items())]
+    lines += ["", "frameworks:"]
+    for label, block in data["frameworks"].items():
+        framework = FRAMEWORKS[label]
+        lines += [
+            f"  {label}:",
+            f'    versions: {_flow(block["versions"])}  # or a range (">={framework.oldest}"), or all',
+            f"    devices: {_flow(block['devices'])}  # any of {', '.join(framework.devices)}",
+            "    # configs:",
+            "    #   default: {}",
+            f"    #   plain: {_flow(dict(framework.plainest))}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _path(typed: str, folder: Path) -> str:
+    return _flow(typed if typed.startswith(HUB_PREFIX) else os.path.relpath(typed, folder.resolve()))
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    is_plain = (
+        isinstance(value, str) and re.fullmatch(r"[\w./][\w./:@-]*\w", value) and value.lower() != "null"
+    )
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,78 @@
+"""Checking a document against the schema, and saying what is wrong in the user's terms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.errors import BadInput
+from harness.matrix.document import Document
+from harness.matrix.schema import MatrixFile, UnknownKey
+
+EXAMPLES = {
+    "cases": "cases: {my-model: {model: model.onnx}}",
+    "frameworks": "frameworks: {onnxruntime: {versions: [1.20, latest]}}",
+    "model": "model: model.onnx",
+    "inputs": "inputs: inputs.npz",
+    "expected": "expected: expected.npz",
+    "versions": "versions: [1.18.1, 1.20, latest]",
+    "devices": "devices: [cpu, cuda]",
+    "configs": "configs: {default: {}, single: {threads: 1}}",
+    "tolerance": "tolerance: {rtol: 1e-3, atol: 1e-4}",
+    "shapes": "shapes: {images: [1, 3, 640, 640], batch: 2}",
+    "reference": "reference: {block: onnxruntime, version: 1.18.1}",
+    "exclude": "exclude: [{framework: openvino, device: cpu}]",
+    "include": "include: [{block: onnxruntime, version: 1.17.3}]",
+    "known": "known: [{case: my-model, version: 1.19, reason: why}]",
+    "timeout": "timeout: 60",
+    "seed": "seed: 1",
+}
+WANTED = {
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "list_type": "a list",
+    "string_type": "one value",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+}
+
+
+def validate(document: Document) -> MatrixFile:
+    try:
+        return MatrixFile.model_validate(document.data)
+    except ValidationError as error:
+        raise _explain(dict(error.errors()[0]), document) from None
+
+
+def _explain(problem: dict[str, Any], document: Document) -> BadInput:
+    path = problem["loc"]
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        return cause.error.at(document.locate(*path, cause.key))
+    # pydantic adds the names of union members to the path.
+    keys = [str(part) for length, part in enumerate(path, 1) if path[:length] in document.locations]
+    name = f"`{'.'.join(keys)}`" if keys else "the matrix"
+    if problem["type"] == "missing":
+        words = f"{name} has no `{path[-1]}`"
+    elif problem["type"] == "too_short":
+        words = f"{name} is empty"
+    elif problem["type"] in WANTED:
+        words = f"{name} should be {WANTED[problem['type']]}, not {_describe(problem['input'])}"
+    else:
+        words = f"{name}: {problem['msg'].replace('Input', 'it')}, not {_describe(problem['input'])}"
+    example = next((EXAMPLES[part] for part in reversed(path) if part in EXAMPLES), None)
+    hint = (
+        f"For example, `{example}`." if example else "`infermatrix init MODEL` writes a matrix to start from."
+    )
+    return BadInput(words, hint, document.locate(*path))
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, (list, dict)):
+        return "a list" if isinstance(value, list) else "a mapping"
+    return "nothing" if value is None else f"'{str(value)[:60]}'"

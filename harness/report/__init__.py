@@ -1,0 +1,1 @@
+"""A run as a table, as sentences, and as data."""

@@ -1,0 +1,162 @@
+"""A few plain sentences on what broke where. They speak only of the releases that were tested."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from harness import versions
+from harness.domain.results import CellResult, Run
+from harness.domain.status import FAILURES, INCONCLUSIVE, STATUSES
+from harness.report.text import counted, joined, one_line, shortened
+
+MOST_OF_A_KIND = 20
+MESSAGE_LIMIT = 240
+VERBS = {
+    "mismatch": "is wrong",
+    "flaky": "is right in some runs and wrong in others",
+    "error": "raises",
+    "crash": "crashes",
+    "timeout": "hangs",
+    "fallback": "falls back to the CPU",
+}
+
+
+def findings(run: Run) -> list[str]:
+    failures = sorted(_failures(run.cells), key=lambda found: found[0])
+    kinds = ([text for _, text in failures], list(_inconclusive(run.cells)), list(_ignored_flags(run.cells)))
+    sentences = []
+    for kind in kinds:
+        sentences += kind[:MOST_OF_A_KIND]
+        if len(kind) > MOST_OF_A_KIND:
+            sentences.append(f"There are {len(kind) - MOST_OF_A_KIND} more like these in the JSON and CSV.")
+    return [one_line(sentence) for sentence in sentences]
+
+
+def tally(run: Run) -> str:
+    counts = Counter(cell.status for cell in run.cells)
+    listing = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
+    total = counted(len(run.cells), "cell") + (f": {listing}." if listing else ".")
+    if run.header.finished is None:
+        planned = len(run.header.planned)
+        return f"{total} This run of {counted(planned, 'cell')} did not finish; `run --resume` takes it up."
+    if run.unexpected:
+        return f"{total} {counted(len(run.unexpected), 'unexpected failure')}."
+    if run.nothing_judged:
+        return f"{total} No cell could be judged."
+    return f"{total} " + (
+        "Every failure is known." if any(cell.known for cell in run.cells) else "Nothing failed."
+    )
+
+
+def _failures(cells: Sequence[CellResult]) -> Iterator[tuple[bool, str]]:
+    """Whether it is known, and the sentence, for each stretch of releases that fail alike."""
+    series: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
+    passing: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
+    for cell in sorted(cells, key=lambda cell: (cell.case, cell.block, versions.sort_key(cell.version))):
+        if cell.status not in INCONCLUSIVE:
+            series[cell.series].append(cell)
+        if cell.status == "pass":
+            passing[cell.case, cell.block].append(cell)
+    for key in dict.fromkeys(cell.series for cell in cells):
+        stretches = [list(group) for _, group in groupby(series[key], lambda cell: (cell.status, cell.known))]
+        for position, stretch in enumerate(stretches):
+            if stretch[0].status in FAILURES:
+                parts = (
+                    _what(stretch),
+                    _neighbours(stretches[:position], stretches[position + 1 :], len(stretch)),
+                    _ways_round(stretch, passing[key[0], key[1]]),
+                    _known(stretch[0]),
+                )
+                yield stretch[0].known, " ".join(filter(None, parts))
+
+
+def _releases(cells: Sequence[CellResult]) -> str:
+    names = list(dict.fromkeys(cell.version or cell.requested for cell in cells))
+    return joined(names) if len(names) <= 4 else f"{len(names)} releases from {names[0]} to {names[-1]}"
+
+
+def _sentence(text: str) -> str:
+    return text.rstrip(". ") + "."
+
+
+def _what(stretch: Sequence[CellResult]) -> str:
+    first = stretch[0]
+    where = f"{first.block} {_releases(stretch)}, on {first.device}"
+    where += "" if first.config == "default" else f" with config {first.config}"
+    if first.status == "fallback":
+        return f"{first.case} {VERBS['fallback']} in {where}."
+    changes = any((cell.symptoms, cell.stage) != (first.symptoms, first.stage) for cell in stretch)
+    lead = f"in {first.version}, " if changes else ""
+    message = shortened(first.message or "", MESSAGE_LIMIT)
+    return _sentence(f"{first.case} {VERBS[first.status]} in {where}: {lead}{message}")
+
+
+def _neighbours(earlier: Sequence[list[CellResult]], later: Sequence[list[CellResult]], length: int) -> str:
+    before = next((stretch[-1].version for stretch in reversed(earlier) if stretch[0].status == "pass"), None)
+    after = next((stretch[0].version for stretch in later if stretch[0].status == "pass"), None)
+    if before and after:
+        return f"It was right in {before}, and is right again in {after}."
+    if before:
+        return f"It was right in {before}, and no later release that was tested is."
+    if after:
+        return f"It is right in {after}."
+    return "No release that was tested is right." if length > 1 and not later else ""
+
+
+def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult]) -> str:
+    """Another config or device that passes in every one of these releases."""
+    first, needed = stretch[0], {cell.version for cell in stretch}
+    passes: dict[tuple[str, str], set[str | None]] = defaultdict(set)
+    for cell in passing:
+        passes[cell.device, cell.config].add(cell.version)
+    whole = [key for key, found in passes.items() if needed <= found]
+    ways = [f"with config {config}" for device, config in whole if device == first.device]
+    ways += [f"on {device}" for device, config in whole if config == first.config]
+    return f"There it passes {joined(ways)}." if ways else ""
+
+
+def _known(cell: CellResult) -> str:
+    if not cell.known:
+        return ""
+    return _sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is known."
+
+
+def _inconclusive(cells: Sequence[CellResult]) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
+    for cell in cells:
+        if cell.status in INCONCLUSIVE:
+            groups[cell.status, _reason(cell)].append(cell)
+    for (status, reason), group in groups.items():
+        blocks = list(dict.fromkeys(cell.block for cell in group))
+        which = joined(blocks) + (
+            f" {_releases(group)}" if len(blocks) == 1 and group[0].stage != "device" else ""
+        )
+        devices = joined(list(dict.fromkeys(cell.device for cell in group)))
+        verb = "is" if len(group) == 1 else "are"
+        yield _sentence(f"{counted(len(group), 'cell')} of {which} on {devices} {verb} {status}: {reason}")
+
+
+def _reason(cell: CellResult) -> str:
+    message = cell.message or ""
+    if cell.status == "unjudged":
+        return f"in {cell.case}, {shortened(message, MESSAGE_LIMIT)}"
+    if cell.status == "unavailable":
+        # The first lines have the cause, and the rest is the log.
+        message = message.partition("\nTraceback")[0]
+        return one_line(message)[: 2 * MESSAGE_LIMIT]
+    return shortened(message, MESSAGE_LIMIT)
+
+
+def _ignored_flags(cells: Sequence[CellResult]) -> Iterator[str]:
+    groups: dict[tuple[str, str, str, str], list[CellResult]] = defaultdict(list)
+    for cell in cells:
+        for flag in cell.flags:
+            if flag.state == "ignored":
+                groups[cell.block, cell.device, f"{flag.key}: {flag.requested}", str(flag.actual)].append(
+                    cell
+                )
+    for (block, device, setting, actual), group in groups.items():
+        found = "" if actual == "None" else f" (found: {actual})"
+        yield f"'{setting}' did not take effect in {block} {_releases(group)}, on {device}{found}."

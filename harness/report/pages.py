@@ -1,0 +1,79 @@
+"""A run for people to read: in a terminal, or as Markdown."""
+
+from __future__ import annotations
+
+import shutil
+import textwrap
+
+import pandas as pd
+from tabulate import tabulate
+
+from harness.domain.results import CellResult, Run
+from harness.domain.status import FAILURES
+from harness.report.findings import findings, tally
+from harness.report.grid import grids
+from harness.report.text import counted, markdown, one_line
+
+GREEN, RED, YELLOW, DIM = 32, 31, 33, 2
+WIDEST = 110
+
+
+def terminal_page(run: Run, colour: bool) -> str:
+    width = min(shutil.get_terminal_size((WIDEST, 24)).columns, WIDEST)
+
+    def wrap(text: str, bullet: str = "") -> str:
+        wrapper = textwrap.TextWrapper(width, bullet, " " * len(bullet), break_long_words=False)
+        wrapper.break_on_hyphens = False
+        return wrapper.fill(text)
+
+    parts = [
+        "\n".join([grid.title, *map(wrap, grid.captions), "", as_text(grid.table, "simple")])
+        for grid in grids(run, _coloured if colour else _status)
+    ]
+    parts.append("\n".join(wrap(sentence, "- ") for sentence in findings(run)))
+    parts.append(
+        "\n".join([wrap(tally(run)), wrap(_method(run)), f"Results and logs: {one_line(run.folder)}"])
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+def markdown_page(run: Run) -> str:
+    parts = []
+    for grid in grids(run, _status):
+        parts += [f"### {markdown(grid.title)}", *map(markdown, grid.captions)]
+        parts.append(as_text(grid.table.map(markdown), "github"))
+    parts.append("\n".join(f"- {markdown(sentence)}" for sentence in findings(run)))
+    return "\n\n".join(filter(None, [*parts, tally(run), markdown(_method(run))]))
+
+
+def as_text(table: pd.DataFrame, style: str) -> str:
+    # Parsed as numbers, version 1.20 would print as 1.2.
+    return tabulate(table.to_numpy().tolist(), list(table.columns), tablefmt=style, disable_numparse=True)
+
+
+def _status(cell: CellResult) -> str:
+    return cell.status
+
+
+def _coloured(cell: CellResult) -> str:
+    code = (
+        GREEN
+        if cell.status == "pass"
+        else DIM
+        if cell.status not in FAILURES
+        else YELLOW
+        if cell.known
+        else RED
+    )
+    return f"\x1b[{code}m{cell.status}\x1b[0m"
+
+
+def _method(run: Run) -> str:
+    host = run.header.host
+    machine = ", ".join(
+        [host.cpu, counted(host.cores, "core"), *dict.fromkeys(gpu.name for gpu in host.gpus)]
+    )
+    is_timed = any(cell.latency for cell in run.cells)
+    return one_line(
+        f"Times are median / p90 after warm-up, on {machine}." if is_timed else f"Run on {machine}."
+    )

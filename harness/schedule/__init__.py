@@ -1,0 +1,1 @@
+"""What runs when: builds and correctness in parallel, then timing alone."""

@@ -1,0 +1,28 @@
+"""A cell's key: a hash of everything that can change its result."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import harness
+from harness.domain.case import Case, Reference
+from harness.domain.plan import Cell
+from harness.domain.results import HostInfo
+from harness.hashing import hash_files, hash_values
+
+
+@cache
+def code_fingerprint() -> str:
+    return hash_files(sorted(Path(harness.__file__).parent.rglob("*.py")))
+
+
+def case_key(case: Case, reference: Reference, host: HostInfo) -> str:
+    """The part that a case's cells share."""
+    right = {name: hash_files([path]) for name, path in reference.outputs.items()}
+    judged_by = (reference.description, right, case.spec.tolerance, case.spec.timeout_s)
+    return hash_values(code_fingerprint(), case.hashes, judged_by, host.model_dump())
+
+
+def cell_key(cell: Cell, shared: str, environment_fingerprint: str) -> str:
+    return hash_values(shared, environment_fingerprint, cell.device, cell.settings)

@@ -1,0 +1,104 @@
+"""What a run has to work with: this machine, the cache, and the stations opened so far."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.domain.case import Case
+from harness.domain.plan import Cell, EnvironmentSpec, InterpreterSpec, NoEnvironment, VirtualEnvSpec
+from harness.domain.results import Failure, HostInfo
+from harness.envs.cache import Cache
+from harness.envs.client import Launch
+from harness.envs.environment import Environment
+from harness.envs.hardware import absence
+from harness.envs.interpreter import Interpreter
+from harness.envs.processes import Processes
+from harness.envs.virtualenv import VirtualEnv
+from harness.errors import Unavailable
+from harness.frameworks import FRAMEWORKS
+from harness.schedule.control import control_case
+from harness.schedule.pool import WorkerPool
+from harness.schedule.progress import Progress
+from harness.schedule.quiet import Quiet
+from harness.schedule.station import Station
+
+
+class Lab:
+    def __init__(self, cache: Cache, scratch: Path, host: HostInfo, progress: Progress) -> None:
+        self.cache = cache
+        self.host = host
+        self.processes = Processes()
+        self.quiet = Quiet(cache.locks, self.processes.check)
+        self.evaluator = WorkerPool(_evaluator_launch, scratch, self.processes)
+        self._scratch = scratch
+        self._progress = progress
+        self._pools = [self.evaluator]
+        self._environments: list[Environment] = []
+        self._stations: dict[EnvironmentSpec, Station | Unavailable] = {}
+        self._opening: dict[EnvironmentSpec, threading.Lock] = {}
+
+    def obstacle(self, cell: Cell, case: Case) -> Failure | None:
+        """Why a cell can't run, where that is known before anything is downloaded."""
+        framework = FRAMEWORKS[cell.framework]
+        if case.model.format not in framework.formats:
+            message = f"{framework.name} does not read {case.model.path.suffix} models"
+            return Failure(kind="unsupported", stage="load", message=message, lack="format")
+        if case.obstacle is not None:
+            return Failure(kind="unsupported", stage="inputs", message=case.obstacle)
+        if reason := absence(framework.device(cell.device).hardware, self.host):
+            return Failure(kind="unavailable", stage="device", message=reason)
+        if isinstance(cell.environment, NoEnvironment):
+            return Failure(kind="unavailable", stage="environment", message=cell.environment.reason)
+        return None
+
+    def has_device(self, cell: Cell) -> bool:
+        return absence(FRAMEWORKS[cell.framework].device(cell.device).hardware, self.host) is None
+
+    def station(self, spec: EnvironmentSpec) -> Station:
+        """Opened once, by whichever thread asks first. Raises Unavailable."""
+        if isinstance(spec, NoEnvironment):
+            raise Unavailable(spec.reason)
+        with self._opening.setdefault(spec, threading.Lock()):
+            if spec not in self._stations:
+                try:
+                    self._stations[spec] = self._open(spec)
+                except Unavailable as error:
+                    self._stations[spec] = error
+        station = self._stations[spec]
+        if isinstance(station, Unavailable):
+            raise Unavailable(str(station))
+        return station
+
+    def rest(self) -> None:
+        for pool in self._pools:
+            pool.rest()
+
+    def close(self) -> None:
+        self.rest()
+        self.processes.stop()
+        for environment in self._environments:
+            environment.close()
+
+    def _open(self, spec: VirtualEnvSpec | InterpreterSpec) -> Station:
+        environment: Environment = (
+            VirtualEnv(spec, self.cache, self._scratch, self.processes, self._progress.say)
+            if isinstance(spec, VirtualEnvSpec)
+            else Interpreter(spec)
+        )
+        pool = WorkerPool(environment.launch, self._scratch, self.processes)
+        self._environments.append(environment)
+        self._pools.append(pool)
+        framework = FRAMEWORKS[spec.framework]
+        control = control_case(framework, self._scratch / uuid.uuid4().hex)
+        return Station(environment, framework, pool, control, self.quiet)
+
+
+def _evaluator_launch(variables: Mapping[str, str]) -> Launch:
+    # The worker starts in another folder, and the host may have found onnx through a relative path.
+    search_path = os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))
+    return Launch(sys.executable, "evaluator", {**os.environ, "PYTHONPATH": search_path, **variables})

@@ -1,0 +1,17 @@
+"""What the scheduler tells whoever is watching."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from harness.domain.results import CellResult
+
+
+class Progress(Protocol):
+    def begin(self, phase: str, total: int) -> None: ...
+
+    def advance(self, result: CellResult) -> None: ...
+
+    def say(self, activity: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...

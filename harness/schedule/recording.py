@@ -1,0 +1,104 @@
+"""Turning a verdict into the record that is stored."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.domain.case import Reference
+from harness.domain.outcome import Outcome
+from harness.domain.plan import Cell, KnownFailure
+from harness.domain.results import CellResult, HostInfo, Latency
+from harness.envs.hardware import gpu_for
+from harness.frameworks import FRAMEWORKS
+from harness.judge.verdict import Verdict
+
+MESSAGE_LIMIT = 4000
+FIRST_WITH_TF32 = 8
+
+
+def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellResult:
+    hardware = FRAMEWORKS[cell.framework].device(cell.device).hardware
+    gpu = gpu_for(hardware, host)
+    fields = {
+        **cell.identity().model_dump(),
+        "host": host.name,
+        "hardware": host.cpu if hardware == "cpu" else gpu.name if gpu else None,
+        "driver": gpu.driver if gpu else None,
+        **verdict_fields(verdict),
+    }
+    return CellResult(**{**fields, **facts})
+
+
+def verdict_fields(verdict: Verdict) -> dict[str, Any]:
+    message = verdict.message
+    if message is not None:
+        message = message.strip()[:MESSAGE_LIMIT].encode(errors="replace").decode()
+    return {
+        "status": verdict.status,
+        "stage": verdict.stage,
+        "message": message,
+        "lack": verdict.lack,
+        "symptoms": verdict.symptoms,
+        "outputs": verdict.outputs,
+    }
+
+
+def observed_fields(cell: Cell, outcome: Outcome) -> dict[str, Any]:
+    if outcome.failure is not None:
+        return {}
+    seen = outcome.observation
+    variables = [
+        {"key": f"env.{name}", "requested": value, "state": "unverified"}
+        for name, value in cell.settings.get("env", {}).items()
+    ]
+    fields = {
+        "placement": seen.placement,
+        "cpu_nodes": seen.cpu_nodes,
+        "threads": seen.threads,
+        "flags": [*seen.flags, *variables],
+        "runs": outcome.runs,
+    }
+    return {**fields, "hardware": seen.device_name} if seen.device_name and cell.device != "cpu" else fields
+
+
+def on_this_card(outcome: Outcome, host: HostInfo) -> Outcome:
+    """A framework reports that TF32 is allowed. Only newer cards have it."""
+    gpu = gpu_for("nvidia", host)
+    major = (gpu.compute_capability or "").partition(".")[0] if gpu else ""
+    if outcome.observation.precision == "tf32" and major.isdecimal() and int(major) < FIRST_WITH_TF32:
+        return replace(outcome, observation=outcome.observation.model_copy(update={"precision": "f32"}))
+    return outcome
+
+
+def with_known(result: CellResult, cell: Cell, known: tuple[KnownFailure, ...]) -> CellResult:
+    # An interpreter's version is learnt only by running it.
+    as_run = replace(cell, version=result.version)
+    entry = next((each for each in known if each.covers(as_run, result.status)), None)
+    return result.model_copy(
+        update={"known": entry is not None, "known_reason": (entry and entry.reason) or None}
+    )
+
+
+def latency_of(samples_ms: tuple[float, ...], contended: bool) -> Latency:
+    median, p90 = np.percentile(samples_ms, [50, 90])
+    return Latency(median_ms=median, p90_ms=p90, samples=len(samples_ms), contended=contended)
+
+
+def attachments(
+    outcome: Outcome, verdict: Verdict | None, reference: Reference, log_name: str
+) -> dict[str, str | Path]:
+    """The log, and the two sides of each output that did not pass, numbered as in `outputs`."""
+    files: dict[str, str | Path] = {log_name: outcome.log} if outcome.log else {}
+    for position, output in enumerate(verdict.outputs if verdict else ()):
+        if verdict and output.name in verdict.evidence:
+            files[f"output-{position}.npy"] = verdict.evidence[output.name]
+            if output.name in reference.outputs:
+                files[f"reference-{position}.npy"] = reference.outputs[output.name]
+    if outcome.samples_ms:
+        files["samples-ms.json"] = json.dumps([round(sample, 6) for sample in outcome.samples_ms])
+    return files

@@ -1,0 +1,111 @@
+"""Getting a case's reference: from its file, from a named cell, or by running the voters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from harness import versions
+from harness.domain.case import Case, Reference
+from harness.domain.outcome import job_for
+from harness.domain.packages import ReleaseSource
+from harness.domain.plan import Cell, EnvironmentSpec, Plan, VirtualEnvSpec
+from harness.errors import Unavailable
+from harness.frameworks import FRAMEWORKS
+from harness.frameworks.description import Framework
+from harness.judge.vote import Ballot, ballot_from, count_votes, trust_alone
+from harness.matrix.resolve import choose
+from harness.schedule.evaluation import evaluator_ballot
+from harness.schedule.lab import Lab
+
+PLAINLY = {"onnxruntime": "unoptimised", "openvino": "at f32", "paddle": "without optimisation"}
+
+
+class Referee:
+    def __init__(self, plan: Plan, lab: Lab, source: ReleaseSource) -> None:
+        self._plan = plan
+        self._lab = lab
+        self._source = source
+
+    def reference(self, case: Case) -> Reference:
+        if (cell := self._plan.reference_cells.get(case.spec.name)) is not None:
+            return self._from_cell(cell, case)
+        missing = [output.name for output in case.model.outputs if output.name not in case.expected]
+        if not missing:
+            return Reference("the expected values given", case.expected)
+        found = self._vote(case, missing) if case.model.format == "onnx" else self._from_only_reader(case)
+        if not case.expected:
+            return found
+        description = (
+            f"the expected values given for {', '.join(case.expected)}; for the rest, {found.description}"
+        )
+        second = {name: path for name, path in found.second_outputs.items() if name in missing}
+        return Reference(description, {**found.outputs, **case.expected}, second)
+
+    def _from_cell(self, cell: Cell, case: Case) -> Reference:
+        try:
+            if obstacle := self._lab.obstacle(cell, case):
+                raise Unavailable(obstacle.message)
+            job = job_for(
+                case, FRAMEWORKS[cell.framework].device(cell.device).target, cell.settings, "repeat"
+            )
+            ballot = ballot_from(cell.id, self._lab.station(cell.environment).run(job), case)
+        except Unavailable as error:
+            ballot = _absent(cell.id, error)
+        return trust_alone(ballot, f"the cell {cell.id}, as the matrix asks", case)
+
+    def _vote(self, case: Case, names: list[str]) -> Reference:
+        ballots = [evaluator_ballot(case, self._lab), next(self._ballots(FRAMEWORKS["onnxruntime"], case))]
+        reference = count_votes(ballots, names, case)
+        if len(reference.outputs) < len(names):
+            ballots.append(next(self._ballots(FRAMEWORKS["openvino"], case)))
+            reference = count_votes(ballots, names, case)
+        return reference
+
+    def _from_only_reader(self, case: Case) -> Reference:
+        framework = next(each for each in FRAMEWORKS.values() if case.model.format in each.formats)
+        ballots = self._ballots(framework, case)
+        ballot = next(ballots)
+        if ballot.abstention is not None:
+            ballot = next((older for older in ballots if older.abstention is None), ballot)
+        return trust_alone(
+            ballot, f"{ballot.voter} on the CPU, alone: no other framework reads this model", case
+        )
+
+    def _ballots(self, framework: Framework, case: Case) -> Iterator[Ballot]:
+        """From each of a framework's environments that works, newest first. At least one."""
+        job = replace(job_for(case, "cpu", framework.plainest, "repeat"), skip_dropped_inputs=True)
+        fault: Unavailable | None = Unavailable("no release could be listed")
+        for spec in self._candidates(framework):
+            try:
+                station = self._lab.station(spec)
+                outcome = station.run(job)
+            except Unavailable as error:
+                fault = fault and error
+                continue
+            fault = None
+            yield ballot_from(f"{framework.name} {station.version} {PLAINLY[framework.name]}", outcome, case)
+        if fault is not None:
+            yield _absent(framework.name, fault)
+
+    def _candidates(self, framework: Framework) -> Iterator[EnvironmentSpec]:
+        """The newest release; and, for a host that can't get it, those that the matrix uses."""
+        indexes, cpu = self._plan.indexes, framework.device("cpu")
+        with suppress(Unavailable):
+            releases = self._source.releases(framework.packages[0], indexes)
+            for release in choose(releases, versions.LATEST, framework.oldest, pre=False):
+                yield VirtualEnvSpec(
+                    framework.name, release, indexes, None, framework.companions(release, cpu)
+                )
+        cells = [
+            cell
+            for cell in self._plan.cells
+            if cell.framework == framework.name and self._lab.has_device(cell)
+        ]
+        cells.sort(key=lambda cell: versions.sort_key(cell.version), reverse=True)
+        yield from dict.fromkeys(cell.environment for cell in cells)
+
+
+def _absent(voter: str, error: Unavailable) -> Ballot:
+    return Ballot(voter, abstention="is unavailable: " + str(error).partition("\n")[0][:160])

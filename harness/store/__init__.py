@@ -1,0 +1,1 @@
+"""Run folders. docs/results.md describes the format."""

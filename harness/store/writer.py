@@ -1,0 +1,88 @@
+"""Writing a run's folder as the run goes, so that a kill loses no finished cell."""
+
+from __future__ import annotations
+
+import re
+import secrets
+import shutil
+import unicodedata
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+
+from harness.atomic import write_atomically
+from harness.domain.results import CellResult, RunHeader
+from harness.errors import BadInput, Location
+from harness.hashing import hash_values
+from harness.locks import try_lock
+from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE
+
+
+def new_run_folder(results: Path) -> Path:
+    """Named so that the order of names is the order in time."""
+    folder = results.resolve() / f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        cause = f"can't write results in {results}: {error.strerror}"
+        raise BadInput(cause, "Give a folder that you can write to.", Location("--results")) from None
+    return folder
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def safe_name(text: str) -> str:
+    """Readable, unique, and one harmless path component whatever `text` holds."""
+    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^\w.-]+|\.\.+", "_", ascii_text).lstrip("._-")[:100] + "-" + hash_values(text)[:8]
+
+
+class RunWriter:
+    def __init__(self, folder: Path, header: RunHeader) -> None:
+        held = try_lock(folder / LOCK_FILE)
+        if held is None:
+            raise BadInput(f"{folder} is still being written by another run", "Wait for it to end.")
+        self._held = held
+        self.folder = folder
+        self._header = header
+        self._write_header()
+
+    def add(self, result: CellResult, attachments: Mapping[str, str | Path]) -> CellResult:
+        """A cell's first record, in place of anything that an earlier try left."""
+        shutil.rmtree(self._cell_folder(result), ignore_errors=True)
+        return self.update(result, attachments)
+
+    def adopt(self, result: CellResult, run_folder: Path) -> CellResult:
+        """Take over a cell, with its logs and tensors, from an earlier run."""
+        source = run_folder / CELLS_FOLDER / safe_name(result.id)
+        if source != self._cell_folder(result):
+            shutil.copytree(source, self._cell_folder(result), ignore=shutil.ignore_patterns(CELL_FILE))
+        return self.update(result, {})
+
+    def update(self, result: CellResult, attachments: Mapping[str, str | Path]) -> CellResult:
+        folder = self._cell_folder(result)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in attachments.items():
+            if isinstance(content, Path):
+                shutil.copyfile(content, folder / name)
+            else:
+                write_atomically(folder / name, content)
+        result = result.model_copy(update={"folder": folder.relative_to(self.folder).as_posix()})
+        # Last, so that a cell that is listed is whole.
+        write_atomically(folder / CELL_FILE, result.model_dump_json(indent=1))
+        return result
+
+    def finish(self) -> None:
+        self._header = self._header.model_copy(update={"finished": now()})
+        self._write_header()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _cell_folder(self, result: CellResult) -> Path:
+        return self.folder / CELLS_FOLDER / safe_name(result.id)
+
+    def _write_header(self) -> None:
+        write_atomically(self.folder / HEADER_FILE, self._header.model_dump_json(indent=1, by_alias=True))

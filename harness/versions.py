@@ -1,0 +1,79 @@
+"""Versions as people type them: `1.20`, `4.8.0`, `>=1.19,<1.22`, `latest` and `all`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+LATEST = "latest"
+ALL = "all"
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def sort_key(text: str | None) -> Version:
+    """Release order, with what is no version last."""
+    return parse(text or "") or Version("99!0")
+
+
+def is_range(typed: str) -> bool:
+    return typed == ALL or typed.startswith(("<", ">", "=", "!", "~"))
+
+
+def is_valid(typed: str) -> bool:
+    if typed in (LATEST, ALL):
+        return True
+    if not is_range(typed):
+        return parse(typed.removesuffix(".*").removesuffix(".x")) is not None
+    try:
+        SpecifierSet(typed)
+    except InvalidSpecifier:
+        return False
+    return True
+
+
+def is_open_below(typed: str) -> bool:
+    """Whether a range names no oldest release."""
+    return typed == ALL or all(bound.operator in ("<", "<=", "!=") for bound in SpecifierSet(typed))
+
+
+def matches(typed: str, version: str) -> bool:
+    """Whether `version` is among those that `typed` stands for. `latest` is the caller's to settle."""
+    if typed in (ALL, version):
+        return True
+    actual = parse(version)
+    if actual is None:
+        return False
+    if is_range(typed):
+        return _in_range(SpecifierSet(typed), actual)
+    wanted = parse(typed.removesuffix(".*").removesuffix(".x"))
+    if wanted is None:
+        return False
+    if str(wanted) != wanted.base_version:
+        return wanted == actual
+    return (*actual.release, 0, 0)[: len(wanted.release)] == wanted.release
+
+
+def _in_range(bounds: SpecifierSet, actual: Version) -> bool:
+    # OpenCV's fourth number counts builds of one release, so `<=4.8.0` takes in 4.8.0.76.
+    without_build = Version(".".join(map(str, actual.release[:3]))) if len(actual.release) > 3 else actual
+    return all(
+        bound.contains(actual if bound.version.count(".") > 2 else without_build, prereleases=True)
+        for bound in bounds
+    )
+
+
+def nearest(typed: str, versions: Iterable[str]) -> list[str]:
+    """The releases either side of where `typed` would stand."""
+    ordered = sorted(versions, key=sort_key)
+    place = sum(sort_key(version) < sort_key(typed) for version in ordered)
+    return ordered[max(0, place - 2) : place + 2]

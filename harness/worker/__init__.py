@@ -1,0 +1,5 @@
+"""The guest that runs inside each environment.
+
+It needs only the standard library, numpy and one framework, and runs on Python 3.7.
+It is loaded by path under another name, so its imports are relative.
+"""

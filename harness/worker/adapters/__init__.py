@@ -1,0 +1,1 @@
+"""One module for each framework. Each names its adapter class ADAPTER."""

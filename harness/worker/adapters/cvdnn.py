@@ -1,0 +1,123 @@
+"""OpenCV's DNN module."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from typing import Any
+
+from .base import Adapter, DeviceMissing, Tensors, Unsupported, own_log, read_back, unverified, version_tuple
+
+cv2: Any = importlib.import_module("cv2")
+
+TARGETS = {
+    "opencl": ("DNN_BACKEND_OPENCV", "DNN_TARGET_OPENCL"),
+    "opencl_fp16": ("DNN_BACKEND_OPENCV", "DNN_TARGET_OPENCL_FP16"),
+    "cuda": ("DNN_BACKEND_CUDA", "DNN_TARGET_CUDA"),
+    "cuda_fp16": ("DNN_BACKEND_CUDA", "DNN_TARGET_CUDA_FP16"),
+}
+SWITCHES = {"fusion": "enableFusion", "winograd": "enableWinograd"}
+WHOLE_FALLBACK = re.compile(r"switching to CPU|not supported by the new graph engine", re.IGNORECASE)
+LAYER_FALLBACK = re.compile(r'"([^"]+)" of type (\S+) will fallback to the CPU')
+LOG_LEVEL_INFO = 4
+
+
+class OpenCv(Adapter):
+    module = cv2
+
+    def load(self) -> None:
+        if "threads" in self.settings:
+            cv2.setNumThreads(self.settings["threads"])
+        self.net = cv2.dnn.readNetFromONNX(self.job["model"], **self._engine_argument())
+        for key, method in SWITCHES.items():
+            if key in self.settings:
+                if not hasattr(self.net, method):
+                    raise Unsupported("flag", f"OpenCV {cv2.__version__} has no {method}")
+                getattr(self.net, method)(self.settings[key])
+        if self.device != "cpu":
+            self._choose_target()
+
+    def _engine_argument(self) -> dict[str, int]:
+        if "engine" not in self.settings:
+            return {}
+        # By name: 5.0 and 5.1 give the same numbers to different engines.
+        name = "ENGINE_" + self.settings["engine"].upper()
+        if not hasattr(cv2.dnn, name):
+            raise Unsupported("flag", f"OpenCV {cv2.__version__} has no {name}")
+        return {"engine": getattr(cv2.dnn, name)}
+
+    def _choose_target(self) -> None:
+        backend, target = (getattr(cv2.dnn, name) for name in TARGETS[self.device])
+        if self.device.startswith("opencl") and not cv2.ocl.haveOpenCL():
+            raise DeviceMissing("OpenCV finds no OpenCL runtime")
+        if self.device.startswith("cuda"):
+            if cv2.dnn.DNN_TARGET_CUDA not in list(cv2.dnn.getAvailableTargets(backend)):
+                raise DeviceMissing("this build of OpenCV has no CUDA, or finds no card that it can use")
+            # A layer that falls back is logged only at this level.
+            logging = cv2 if hasattr(cv2, "setLogLevel") else cv2.utils.logging
+            logging.setLogLevel(LOG_LEVEL_INFO)
+        self.net.setPreferableBackend(backend)
+        self.net.setPreferableTarget(target)
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        for name, tensor in inputs.items():
+            # Up to 4.10, a plain 3-D array is taken for an image whose last axis is channels.
+            blob = cv2.Mat(tensor, wrap_channels=False) if tensor.ndim == 3 else tensor
+            self.net.setInput(blob, name)
+        return dict(zip(self.output_names, self.net.forward(self.output_names)))
+
+    def observe(self, inputs: Tensors) -> dict[str, Any]:
+        is_4x = version_tuple(cv2.__version__) < (5,)
+        seen = {
+            "placement": "full",
+            "threads": cv2.getNumThreads(),
+            "flags": self._flags(),
+            "min_rank": 2 if is_4x else 1,
+            "keeps_dtypes": False,
+        }
+        return seen if self.device == "cpu" else dict(seen, **self._observe_gpu())
+
+    def _layer_targets(self) -> set[str]:
+        """Only the classic engine's dump names a backend and target."""
+        return set(re.findall(r"\b(?:OCV|CUDA)/(\w+)", self.net.dump()))
+
+    def _observe_gpu(self) -> dict[str, Any]:
+        log, targets = own_log(), self._layer_targets()
+        fell_back = sorted({f"{name} ({kind})" for name, kind in LAYER_FALLBACK.findall(log)})
+        if WHOLE_FALLBACK.search(log) or targets == {"CPU"}:
+            return {"placement": "none"}
+        seen: dict[str, Any] = {"cpu_nodes": fell_back, "precision": "f32"}
+        if any("FP16" in target for target in targets) or (not targets and self.device.endswith("fp16")):
+            seen["precision"] = "f16"
+        elif self.device.startswith("cuda"):
+            seen["precision"] = "tf32"
+        if self.device.startswith("opencl"):
+            card = cv2.ocl.Device.getDefault()
+            if not cv2.ocl.useOpenCL() or not card.type() & cv2.ocl.Device_TYPE_GPU:
+                return {"placement": "none"}
+            seen["device_name"] = card.name()
+            # A layer whose kernel fails to build runs on the CPU, and the dump does not show it.
+            if "OpenCL program build log" in log or "Failed to compile kernel" in log:
+                return dict(seen, placement="unproved")
+        if not targets:
+            return dict(seen, placement="unproved")
+        return dict(seen, placement="partial" if fell_back or "CPU" in targets else "full")
+
+    def _flags(self) -> list[dict[str, Any]]:
+        flags = [unverified(key, self.settings[key]) for key in SWITCHES if key in self.settings]
+        if "threads" in self.settings:
+            flags.append(read_back("threads", self.settings["threads"], cv2.getNumThreads()))
+        if "engine" in self.settings:
+            wanted = self.settings["engine"]
+            actual = "classic" if self._layer_targets() else "new"
+            if "Falling back to ENGINE" in own_log():
+                flags.append(read_back("engine", wanted, actual, took_effect=False))
+            elif wanted == "ort":
+                flags.append(unverified("engine", wanted))
+            else:
+                agrees = wanted == "auto" or (wanted == "classic") == (actual == "classic")
+                flags.append(read_back("engine", wanted, actual, agrees))
+        return flags
+
+
+ADAPTER = OpenCv

@@ -1,0 +1,39 @@
+"""ONNX's reference evaluator. It only votes on the reference, in the host's own interpreter."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from .base import Adapter, Tensors
+
+onnx: Any = importlib.import_module("onnx")
+reference: Any = importlib.import_module("onnx.reference")
+
+
+class Evaluator(Adapter):
+    module = onnx
+
+    def load(self) -> None:
+        model = onnx.load(self.job["model"])
+        self.declared = {output.name: output.type.tensor_type.elem_type for output in model.graph.output}
+        self.evaluator = reference.ReferenceEvaluator(model)
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        with np.errstate(all="ignore"):
+            values = self.evaluator.run(self.output_names, inputs)
+        return {name: self._as_declared(name, value) for name, value in zip(self.output_names, values)}
+
+    def _as_declared(self, name: str, value: Any) -> Any:
+        """numpy widens types as it computes, which the model does not."""
+        if not self.declared[name] or np.asarray(value).dtype.kind not in "biuf":
+            return value
+        return np.asarray(value).astype(onnx.helper.tensor_dtype_to_np_dtype(self.declared[name]))
+
+    def observe(self, inputs: Tensors) -> dict[str, Any]:
+        return {"placement": "full"}
+
+
+ADAPTER = Evaluator

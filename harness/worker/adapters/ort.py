@@ -1,0 +1,141 @@
+"""ONNX Runtime."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+from typing import Any
+
+from .base import Adapter, Tensors, Unsupported, read_back, unverified
+
+ort: Any = importlib.import_module("onnxruntime")
+
+CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
+PROVIDERS = {"cpu": [CPU], "cuda": [CUDA, CPU], "tensorrt": [TENSORRT, CUDA, CPU]}
+NOT_ATTRIBUTES = ("disabled_optimizers", "config_entries", "provider_options")
+BOOLEANS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
+TF32_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention", "Einsum", "LSTM", "GRU", "RNN", "TRTKernel")
+
+
+class OnnxRuntime(Adapter):
+    module = ort
+
+    def load(self) -> None:
+        ort.disable_telemetry_events()
+        if self.device != "cpu" and hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()
+        self.provider = PROVIDERS[self.device][0]
+        self.attributes = {key: value for key, value in self.settings.items() if key not in NOT_ATTRIBUTES}
+        self.session = self._create_session(self._options())
+
+    def _options(self) -> Any:
+        options = ort.SessionOptions()
+        for key, value in self.attributes.items():
+            try:
+                setattr(options, _attribute(key), _typed_like(getattr(options, _attribute(key)), value))
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
+                raise Unsupported("flag", f"SessionOptions rejects {key}={value}: {error}") from error
+        for key, value in self.settings.get("config_entries", {}).items():
+            options.add_session_config_entry(key, value)
+        return options
+
+    def _create_session(self, options: Any) -> Any:
+        providers = PROVIDERS[self.device]
+        # Without the next two precautions, Python retries on the CPU after any error on the GPU.
+        keywords: dict[str, Any] = {"enable_fallback": 0}
+        if self.settings.get("disabled_optimizers"):
+            keywords["disabled_optimizers"] = set(self.settings["disabled_optimizers"])
+        if self.settings.get("config_entries", {}).get("session.disable_cpu_ep_fallback") == "1":
+            providers = providers[:-1] or providers
+        provider_options = [self.settings.get("provider_options", {})] + [{}] * (len(providers) - 1)
+        session = ort.InferenceSession(self.job["model"], options, providers, provider_options, **keywords)
+        session.disable_fallback()
+        return session
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        return dict(zip(self.output_names, self.session.run(self.output_names, inputs)))
+
+    def observe(self, inputs: Tensors) -> dict[str, Any]:
+        options = self.session.get_session_options()
+        active = self.session.get_provider_options().get(self.provider, {})
+        flags = self._flags(options, active)
+        seen: dict[str, Any] = {"threads": options.intra_op_num_threads or None, "flags": flags}
+        if self.provider not in self.session.get_providers():
+            return dict(seen, placement="none")
+        if self.device == "cpu":
+            return dict(seen, placement="full")
+        nodes = self._profile(inputs)
+        on_device = [operator for _, operator, provider in nodes if provider == self.provider]
+        elsewhere = [f"{name} ({operator})" for name, operator, provider in nodes if provider == CPU]
+        if not nodes:
+            seen["placement"] = "unproved"
+        elif not on_device:
+            seen["placement"] = "none"
+        else:
+            seen["placement"] = "full" if len(on_device) == len(nodes) else "partial"
+        return dict(seen, cpu_nodes=elsewhere, precision=self._precision(active, on_device))
+
+    def _profile(self, inputs: Tensors) -> list[tuple[str, str, str]]:
+        """Each node's name, operator and provider, from a second session made with the same options."""
+        del self.session
+        options = self._options()
+        options.enable_profiling = True
+        self.session = self._create_session(options)
+        self.infer(inputs)
+        with open(self.session.end_profiling(), encoding="utf-8") as file:
+            events = [event for event in json.load(file) if "provider" in event.get("args", {})]
+        nodes = [
+            (event["name"].replace("_kernel_time", ""), event["args"]["op_name"], event["args"]["provider"])
+            for event in events
+        ]
+        return [node for node in dict.fromkeys(nodes) if not node[1].startswith("Memcpy")]
+
+    def _precision(self, active: dict[str, str], operators: list[str]) -> str:
+        for precision, option in (("bf16", "trt_bf16_enable"), ("f16", "trt_fp16_enable")):
+            if _normal(active.get(option, "0")) == "1":
+                return precision
+        allowed = active.get("use_tf32", "1") == "1" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+        used = any(part in operator for operator in operators for part in TF32_OPERATORS)
+        return "tf32" if allowed and used else "f32"
+
+    def _flags(self, options: Any, active: dict[str, str]) -> list[dict[str, Any]]:
+        flags = []
+        for key, value in self.attributes.items():
+            actual = getattr(options, _attribute(key))
+            shown = getattr(actual, "name", actual)
+            flags.append(read_back(key, value, shown, actual == _typed_like(actual, value)))
+        for key, value in self.settings.get("provider_options", {}).items():
+            name = "provider_options." + key
+            if key in active:
+                flags.append(read_back(name, value, active[key], _normal(active[key]) == _normal(value)))
+            else:
+                # A GPU provider rejects an unknown option, but does not list every known one.
+                flags.append(unverified(name, value) if active else read_back(name, value, None))
+        # Any entry and any optimiser name is accepted and echoed, known or not.
+        for key, value in self.settings.get("config_entries", {}).items():
+            flags.append(unverified("config_entries." + key, value))
+        if "disabled_optimizers" in self.settings:
+            flags.append(unverified("disabled_optimizers", self.settings["disabled_optimizers"]))
+        return flags
+
+
+def _attribute(key: str) -> str:
+    return "intra_op_num_threads" if key == "threads" else key
+
+
+def _normal(value: Any) -> str:
+    text = str(value).lower()
+    return BOOLEANS.get(text, text)
+
+
+def _typed_like(current: Any, value: Any) -> Any:
+    """The matrix gives text. The attribute's present value shows what type it wants."""
+    if hasattr(type(current), "__members__"):
+        return type(current).__members__[str(value).upper()]
+    if isinstance(current, bool):
+        return {"1": True, "0": False}[_normal(value)]
+    return int(value) if isinstance(current, int) else value
+
+
+ADAPTER = OnnxRuntime

@@ -1,0 +1,99 @@
+"""Paddle Inference."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from typing import Any
+
+from .base import Adapter, Tensors, Unsupported, own_log, read_back, unverified, version_tuple
+
+# Paddle carries a zlib of its own, and 2.6 segfaults later unless the real one was loaded first.
+importlib.import_module("zlib")
+paddle: Any = importlib.import_module("paddle")
+inference: Any = importlib.import_module("paddle.inference")
+
+GPU_POOL_MB = 256
+PASS_THAT_RAN = re.compile(r"Running (P?IR) pass \[(\w+)\]")
+
+
+class Paddle(Adapter):
+    module = paddle
+
+    def load(self) -> None:
+        # A build from source calls itself 0.0.0.
+        if self.job["format"] == "pir" and (1,) <= version_tuple(paddle.__version__) < (3,):
+            raise Unsupported("format", f"Paddle {paddle.__version__} predates the .json model format")
+        weights = self.job["weights"]
+        self.config = config = inference.Config(self.job["model"], weights[0] if weights else "")
+        if self.device == "cuda":
+            config.enable_use_gpu(GPU_POOL_MB, 0)
+        if "threads" in self.settings:
+            config.set_cpu_math_library_num_threads(self.settings["threads"])
+        if "ir_optim" in self.settings:
+            config.switch_ir_optim(self.settings["ir_optim"])
+        if "mkldnn" in self.settings:
+            self._switch_mkldnn(self.settings["mkldnn"])
+        self.passes_before = set(config.pass_builder().all_passes())
+        for name in self.settings.get("delete_passes", []):
+            config.delete_pass(name)
+        self.on_gpu, self.threads = config.use_gpu(), config.cpu_math_library_num_threads()
+        self.mkldnn = self._onednn_method("{}_enabled")()
+        self.predictor = inference.create_predictor(config)
+
+    def _onednn_method(self, pattern: str) -> Any:
+        methods = (getattr(self.config, pattern.format(name), None) for name in ("onednn", "mkldnn"))
+        return next(filter(None, methods), None)
+
+    def _switch_mkldnn(self, wanted: bool) -> None:
+        # Before 2.6 it is off by default, and there is no method to turn it off.
+        switch = self._onednn_method("enable_{}" if wanted else "disable_{}")
+        if switch is not None:
+            switch()
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        for name, tensor in inputs.items():
+            handle = self.predictor.get_input_handle(name)
+            handle.reshape(list(tensor.shape))
+            handle.copy_from_cpu(tensor)
+        self.predictor.run()
+        # Paddle makes up its output names, and passes rename them, so they are matched by position.
+        handles = map(self.predictor.get_output_handle, self.predictor.get_output_names())
+        return {name: handle.copy_to_cpu() for name, handle in zip(self.output_names, handles)}
+
+    def observe(self, inputs: Tensors) -> dict[str, Any]:
+        placement = "full"
+        if self.device == "cuda":
+            # Paddle does not say where each operator ran.
+            placement = "unproved" if self.on_gpu else "none"
+        return {
+            "placement": placement,
+            "precision": "tf32" if self.on_gpu else "f32",
+            "threads": self.threads,
+            "flags": self._flags(),
+            "min_rank": 1 if version_tuple(paddle.__version__) < (2, 6) else 0,
+        }
+
+    def _flags(self) -> list[dict[str, Any]]:
+        logged = PASS_THAT_RAN.findall(own_log())
+        ran = {name for _, name in logged}
+        uses_pir = self.job["format"] == "pir" or any(kind == "PIR" for kind, _ in logged)
+        # With a PIR program the passes run whatever `ir_optim` says, though the getter echoes it.
+        actual = {
+            "threads": self.threads,
+            "mkldnn": self.mkldnn and not self.on_gpu,
+            "ir_optim": True if uses_pir else self.settings.get("ir_optim"),
+        }
+        flags = [read_back(key, self.settings[key], actual[key]) for key in actual if key in self.settings]
+        for name in self.settings.get("delete_passes", []):
+            if name in ran:
+                flags.append(read_back("delete_passes", name, "still ran"))
+            elif uses_pir:
+                flags.append(unverified("delete_passes", name))
+            else:
+                known = name in self.passes_before
+                flags.append(read_back("delete_passes", name, "deleted" if known else "no such pass", known))
+        return flags
+
+
+ADAPTER = Paddle

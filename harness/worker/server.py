@@ -1,0 +1,155 @@
+"""Import the framework once, then give every job a process of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import importlib
+import json
+import os
+import platform
+import resource
+import select
+import signal
+import sys
+import time
+import traceback
+import warnings
+from typing import Any, NoReturn
+
+from . import protocol
+from .inventory import installed_packages, last_changed
+
+PR_SET_PDEATHSIG = 1
+POLL_S = 0.05
+START_S = 60.0
+
+
+def main(arguments: list[str]) -> None:
+    mode, adapter_name, folder = arguments[:3]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable()
+    if mode == "job":
+        _run_job(_import_adapter(adapter_name), folder)
+    bell = os.dup(1)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGTERM, _leave)
+    adapter = _greet(adapter_name, folder)
+    # Again, because Paddle installs a handler of its own on import.
+    signal.signal(signal.SIGTERM, _leave)
+    os.write(bell, protocol.BELL)
+    while adapter is not None:
+        line = sys.stdin.buffer.readline()
+        if not line:
+            break
+        job_folder = json.loads(line)
+        spawn_as = adapter_name if "--spawn" in arguments else None
+        protocol.write_json(job_folder, protocol.EXIT, _supervise(adapter, job_folder, bell, spawn_as))
+        os.write(bell, protocol.BELL)
+    os._exit(0)
+
+
+def _leave(*_: object) -> NoReturn:
+    raise SystemExit(1)
+
+
+def _import_adapter(name: str) -> Any:
+    return importlib.import_module(".adapters." + name, __package__).ADAPTER
+
+
+def _greet(adapter_name: str, folder: str) -> Any:
+    adapter = None
+    try:
+        adapter = _import_adapter(adapter_name)
+        hello = {
+            "python": platform.python_version(),
+            "build": adapter.version(),
+            "module_file": adapter.module.__file__,
+            "module_time": last_changed(adapter.module.__file__),
+            "packages": installed_packages(),
+        }
+    except Exception as error:
+        traceback.print_exc()
+        adapter, hello = None, {"error": f"{type(error).__name__}: {error}"}
+    protocol.write_json(folder, protocol.HELLO, hello)
+    return adapter
+
+
+def _supervise(adapter: Any, folder: str, bell: int, spawn_as: str | None) -> dict[str, Any]:
+    timeout_s = protocol.read_json(folder, protocol.JOB)["timeout_s"]
+    ended, held_by_child = os.pipe()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with warnings.catch_warnings():
+        # numpy's idle thread exists by now. No device or framework thread pool does.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        pid = os.fork()
+    if pid == 0:
+        try:
+            os.close(bell)
+            _become_cell(folder)
+            if spawn_as is None:
+                _run_job(adapter, folder)
+            os.set_inheritable(held_by_child, True)
+            launcher = os.path.join(os.path.dirname(__file__), "launch.py")
+            os.execv(sys.executable, [sys.executable, launcher, "job", spawn_as, folder])
+        finally:
+            os._exit(1)
+    os.close(held_by_child)
+    try:
+        return _wait(pid, ended, folder, timeout_s)
+    finally:
+        os.close(ended)
+        # The cell's own children end with it.
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def _wait(pid: int, ended: int, folder: str, timeout_s: float) -> dict[str, Any]:
+    watched, mark, deadline = [0, ended], 0, time.monotonic() + max(timeout_s, START_S)
+    while time.monotonic() < deadline:
+        ready = select.select(watched, [], [], POLL_S if ended in watched else 0.001)[0]
+        if 0 in ready:
+            # The host sends nothing during a job, so this is its end of the pipe closing.
+            os.kill(pid, signal.SIGKILL)
+            _leave()
+        if ended in ready:
+            watched.remove(ended)
+        finished, status = os.waitpid(pid, os.WNOHANG)
+        if finished and os.WIFSIGNALED(status):
+            return {"signal": os.WTERMSIG(status)}
+        if finished:
+            return {"code": os.WEXITSTATUS(status)}
+        if protocol.progress_mark(folder) != mark:
+            mark, deadline = protocol.progress_mark(folder), time.monotonic() + timeout_s
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
+    return {"timed_out": True}
+
+
+def _become_cell(folder: str) -> None:
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.chdir(folder)
+    log = os.open(protocol.LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        # When memory runs out, the kernel should take the cell and spare the host.
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+            file.write("1000")
+
+
+def _run_job(adapter: Any, folder: str) -> NoReturn:
+    from .job import run_job
+
+    try:
+        run_job(adapter, folder)
+    except BaseException:
+        traceback.print_exc()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)

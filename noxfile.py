@@ -1,0 +1,46 @@
+"""`nox -s matrix` runs matrix.yaml, `nox -s tests` the tests, and `nox -s lint` the static checks."""
+
+import hashlib
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["matrix"]
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_venv = "yes"
+PROJECT = Path("pyproject.toml")
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    """Only when pyproject.toml has changed, so that a warm run needs no network."""
+    stamp = Path(session.virtualenv.location, "installed-from")
+    digest = hashlib.sha256(PROJECT.read_bytes() + bytes(PROJECT.resolve())).hexdigest()
+    if not stamp.exists() or stamp.read_text() != digest:
+        extra = nox.project.dependency_groups(nox.project.load_toml(PROJECT), *groups)
+        session.install("--editable", ".", *extra)
+        stamp.write_text(digest)
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """Run matrix.yaml. Arguments after `--` go to `infermatrix run`."""
+    install(session)
+    session.run("infermatrix", "run", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests, on real releases of every framework. Arguments after `--` go to pytest."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=2", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff, strict mypy and the import rules."""
+    install(session, "lint")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")

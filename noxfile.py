@@ -7,7 +7,6 @@ import nox
 
 nox.needs_version = ">=2025.2.9"
 nox.options.sessions = ["matrix"]
-nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
 PROJECT = Path("pyproject.toml")
 

@@ -10,6 +10,8 @@ from packaging.version import InvalidVersion, Version
 
 LATEST = "latest"
 ALL = "all"
+INSTALLED = "installed"
+"""Stands for the version of an `interpreter` block that names none."""
 
 
 @lru_cache(maxsize=4096)

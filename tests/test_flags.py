@@ -69,6 +69,13 @@ def test_opencv(project):
     check(project, control(), "opencv", "4.6", old)
     new = [({"threads": 1}, "applied"), ({"engine": "opencv"}, "applied"), ({"engine": "ort"}, "ignored")]
     check(project, control(), "opencv", "5.1", new)
+    check(
+        project,
+        control(),
+        "opencv",
+        "5.0",
+        [({"engine": "classic"}, "applied"), ({"engine": "new"}, "applied")],
+    )
 
 
 def test_paddle(project):

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 from graphs import declared, node, save, unary
+from onnx import TensorProto, helper
 from project import ROOT, case, control, require_python
 
 
@@ -171,3 +172,17 @@ def test_outputs_that_expected_leaves_out_are_voted(project):
     (cell,) = project.run().cells
     assert [output["status"] for output in cell["outputs"]] == ["pass", "pass"]
     assert cell["reference"].startswith("the expected values given for a; for the rest, voted")
+
+
+def test_arithmetic_hidden_in_a_loop_and_types_that_numpy_lacks_raise_no_alarm(project):
+    """On a CPU with bf16, OpenVINO runs an LSTM's body at bf16 and reports only f32 around it."""
+    lstm = [node("LSTM", ["x", "w", "r"], ["", "y"], hidden_size=3)]
+    inputs = [declared("x", [4, 1, 2]), declared("w", [1, 12, 2]), declared("r", [1, 12, 3])]
+    cast = [node("Cast", ["x"], ["y"], to=TensorProto.FLOAT8E5M2)]
+    tiny = helper.make_tensor_value_info("y", TensorProto.FLOAT8E5M2, [4, 1, 2])
+    cases = {
+        "lstm": save(project.folder / "lstm.onnx", lstm, inputs, [declared("y", [1, 1, 3])]),
+        "float8": save(project.folder / "f8.onnx", cast, inputs[:1], [tiny], opset=19, ir_version=9),
+    }
+    project.matrix(cases, {"openvino": {"versions": "2026.5.0"}})
+    assert project.run().statuses("case") == {"lstm": "pass", "float8": "unjudged"}

@@ -77,7 +77,7 @@ class Reference:
     outputs: Mapping[str, Path] = field(default_factory=dict)
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
     inputs_in_doubt: bool = False
-    """The inputs were generated, and every runtime that loaded the model refused them."""
+    """The inputs were generated, a reference runtime refused them, and no two accepted them."""
 
 
 def open_tensor(path: Path) -> Tensor:

@@ -46,7 +46,8 @@ ONNXRUNTIME = Framework(
     pass_through=values.text,
     plainest={"graph_optimization_level": "ORT_DISABLE_ALL", "threads": 1},
     lacks={
-        "format": r"Unsupported model IR version|only \*guarantees\* support for models stamped",
+        "format": r"Unsupported model IR version|only \*guarantees\* support for models stamped"
+        r"|No corresponding Numpy type",
         "operator": r": NOT_IMPLEMENTED :|is not a registered function/op|No Op registered for",
         "flag": r"Unknown provider option",
     },

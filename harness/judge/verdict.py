@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,10 @@ FAILURE_STATUSES: dict[str, Status] = {
     "unsupported": "unsupported",
     "unavailable": "unavailable",
 }
+# What the control model can't show, since only some models need it.
+MACHINE_FAULTS = re.compile(
+    r"Failed to construct locale|cannot open shared object file|No space left on device|Too many open files"
+)
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,13 @@ def context_for(case: Case, ran_at: Precision) -> Context:
 
 
 def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool = False) -> Verdict:
+    if failure.kind == "exception" and MACHINE_FAULTS.search(failure.message):
+        return Verdict("unavailable", failure.stage, failure.message)
     lack = failure.lack or (framework.lack_in(failure.message) if failure.kind == "exception" else None)
     if lack is not None:
         return Verdict("unsupported", failure.stage, failure.message, lack)
-    if inputs_in_doubt and failure.kind == "exception" and failure.stage == "infer":
-        advice = "no runtime accepts the generated inputs; give `inputs` or `shapes`"
+    if inputs_in_doubt and failure.kind in ("exception", "signal") and failure.stage == "infer":
+        advice = "the reference refuses the generated inputs too; give `inputs` or `shapes`"
         return Verdict("unjudged", failure.stage, f"{advice}\n{failure.message}")
     return Verdict(FAILURE_STATUSES[failure.kind], failure.stage, failure.message)
 

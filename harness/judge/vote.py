@@ -29,7 +29,8 @@ def ballot_from(voter: str, outcome: Outcome, case: Case) -> Ballot:
     if (failure := outcome.failure) is not None:
         refused = failure.kind == "exception" and failure.stage == "infer"
         cause = " ".join(failure.message.split())
-        return Ballot(voter, abstention=f"failed at {failure.stage}: {cause[:120]}", refused_inputs=refused)
+        cause = cause if len(cause) <= 120 else "..." + cause[-120:]
+        return Ballot(voter, abstention=f"failed at {failure.stage}: {cause}", refused_inputs=refused)
     if outcome.observation.placement == "none":
         return Ballot(voter, abstention="did not run on its device")
     first, *later = (variant.outputs for variant in outcome.variants)
@@ -93,8 +94,9 @@ def _says_nothing(path: Path, case: Case) -> bool:
 
 
 def _inputs_in_doubt(ballots: Sequence[Ballot], case: Case) -> bool:
-    nobody_ran = not any(ballot.outputs for ballot in ballots)
-    return case.generated_inputs and nobody_ran and any(ballot.refused_inputs for ballot in ballots)
+    """One runtime that accepts them proves little, since some check less than others."""
+    accepted = sum(bool(ballot.outputs) for ballot in ballots)
+    return case.generated_inputs and accepted < 2 and any(ballot.refused_inputs for ballot in ballots)
 
 
 def _no_majority(ballots: Sequence[Ballot], names: list[str], case: Case) -> str:

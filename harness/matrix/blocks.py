@@ -19,8 +19,6 @@ from harness.matrix.document import Document
 from harness.matrix.reading import at, check_name, local_path, requirement, typed_version
 from harness.matrix.schema import BlockSection, IndexSection, MatrixFile
 
-INSTALLED = "installed"
-"""Stands for the version of an `interpreter` block that names none."""
 INSTALL_KEYS = ("package", "python", "requirements", *IndexSection.model_fields)
 
 
@@ -132,7 +130,7 @@ def _interpreter(typed: str | None, document: Document) -> str | None:
 
 def _versions(section: BlockSection, document: Document, path: tuple[str, ...]) -> dict[str, Location]:
     if section.versions is None:
-        return {INSTALLED if section.interpreter else versions.LATEST: document.locate(*path)}
+        return {versions.INSTALLED if section.interpreter else versions.LATEST: document.locate(*path)}
     found = {}
     for position, typed in enumerate(section.versions):
         with at(document, *path, "versions", position):

@@ -9,7 +9,7 @@ from harness import versions
 from harness.domain.packages import Release, ReleaseSource
 from harness.domain.plan import EnvironmentSpec, InterpreterSpec, NoEnvironment, VirtualEnvSpec
 from harness.errors import BadInput, Unavailable, suggest
-from harness.matrix.blocks import INSTALLED, Block
+from harness.matrix.blocks import Block
 
 NO_CONTAINERS = "this version of infermatrix can't run cells in containers"
 
@@ -30,7 +30,7 @@ def resolve(block: Block, requested: str, device_name: str, source: ReleaseSourc
         return [Resolved(package, None, NoEnvironment(NO_CONTAINERS))]
     if block.interpreter is not None:
         path = block.interpreter.replace("{version}", requested)
-        claimed = None if requested in (INSTALLED, versions.LATEST) else requested
+        claimed = None if requested in (versions.INSTALLED, versions.LATEST) else requested
         return [Resolved(package, None, InterpreterSpec(framework.name, path, claimed))]
     try:
         is_full = requested.count(".") >= 2

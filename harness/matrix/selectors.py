@@ -8,7 +8,7 @@ from harness import versions
 from harness.domain.plan import Selector
 from harness.errors import BadInput, Location, suggest
 from harness.frameworks import FRAMEWORKS
-from harness.matrix.blocks import INSTALLED, Block
+from harness.matrix.blocks import Block
 from harness.matrix.reading import typed_version
 
 
@@ -48,7 +48,7 @@ class SelectorReader:
 
     def _value(self, key: str, typed: str) -> str:
         if key == "version":
-            return typed if typed == INSTALLED else typed_version(typed)
+            return typed if typed == versions.INSTALLED else typed_version(typed)
         value = typed.lower() if key in ("framework", "device") else typed
         if value in self._names[key]:
             return value

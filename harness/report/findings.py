@@ -73,7 +73,7 @@ def _failures(cells: Sequence[CellResult]) -> Iterator[tuple[bool, str]]:
 
 
 def _releases(cells: Sequence[CellResult]) -> str:
-    names = list(dict.fromkeys(cell.version or cell.requested for cell in cells))
+    names = sorted({cell.version or cell.requested for cell in cells}, key=versions.sort_key)
     return joined(names) if len(names) <= 4 else f"{len(names)} releases from {names[0]} to {names[-1]}"
 
 
@@ -113,7 +113,9 @@ def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult]) ->
         passes[cell.device, cell.config].add(cell.version)
     whole = [key for key, found in passes.items() if needed <= found]
     ways = [f"with config {config}" for device, config in whole if device == first.device]
-    ways += [f"on {device}" for device, config in whole if config == first.config]
+    ways += [
+        f"on {device}" for device, config in whole if config == first.config and first.status != "fallback"
+    ]
     return f"There it passes {joined(ways)}." if ways else ""
 
 
@@ -130,9 +132,10 @@ def _inconclusive(cells: Sequence[CellResult]) -> Iterator[str]:
             groups[cell.status, _reason(cell)].append(cell)
     for (status, reason), group in groups.items():
         blocks = list(dict.fromkeys(cell.block for cell in group))
-        which = joined(blocks) + (
-            f" {_releases(group)}" if len(blocks) == 1 and group[0].stage != "device" else ""
+        names_releases = (
+            len(blocks) == 1 and group[0].stage != "device" and group[0].requested != versions.INSTALLED
         )
+        which = joined(blocks) + (f" {_releases(group)}" if names_releases else "")
         devices = joined(list(dict.fromkeys(cell.device for cell in group)))
         verb = "is" if len(group) == 1 else "are"
         yield _sentence(f"{counted(len(group), 'cell')} of {which} on {devices} {verb} {status}: {reason}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -13,6 +14,7 @@ from harness.domain.outcome import Job, Purpose, job_for
 from harness.domain.plan import Cell, EnvironmentSpec, Plan
 from harness.domain.results import CellResult, Failure, Run
 from harness.domain.status import RAN_ON_DEVICE
+from harness.envs.processes import Cancelled
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.judge.second_look import second_look
@@ -100,6 +102,12 @@ class Runner:
                 self._record_failure(
                     cell, Failure(kind="unavailable", stage="environment", message=str(error))
                 )
+            except (Cancelled, OSError):
+                raise
+            except Exception as error:
+                # A fault of our own costs one cell too, and is blamed on nobody else.
+                message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
+                self._record_failure(cell, Failure(kind="unavailable", stage="judge", message=message))
         if station is not None:
             station.rest()
 

@@ -65,7 +65,8 @@ def _as_tensor(value: Any) -> Any:
     tensor = np.asarray(value, order="C")
     if tensor.dtype.kind == "O" and all(isinstance(item, str) for item in tensor.flat):
         return tensor.astype(str)
-    return tensor if tensor.dtype.kind in PLAIN_KINDS else None
+    is_numpys_own = tensor.dtype.type.__module__ == "numpy"
+    return tensor if is_numpys_own and tensor.dtype.kind in PLAIN_KINDS else None
 
 
 def _digest(outputs: dict[str, Any]) -> bytes:

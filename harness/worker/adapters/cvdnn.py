@@ -68,18 +68,24 @@ class OpenCv(Adapter):
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:
         is_4x = version_tuple(cv2.__version__) < (5,)
-        seen = {
+        flags = self._flags()
+        seen: dict[str, Any] = {
             "placement": "full",
             "threads": cv2.getNumThreads(),
-            "flags": self._flags(),
+            "flags": flags,
             "min_rank": 2 if is_4x else 1,
             "keeps_dtypes": False,
         }
-        return seen if self.device == "cpu" else dict(seen, **self._observe_gpu())
+        if self.device != "cpu":
+            seen.update(self._observe_gpu())
+        # A card that OpenCV does not trust with f16 gets f32, at times without a word.
+        if self.device.endswith("fp16") and seen.get("precision", "f16") != "f16":
+            flags.append(read_back("precision", "f16", seen["precision"]))
+        return seen
 
     def _layer_targets(self) -> set[str]:
         """Only the classic engine's dump names a backend and target."""
-        return set(re.findall(r"\b(?:OCV|CUDA)/(\w+)", self.net.dump()))
+        return set(re.findall(r"\\[ln](?:OCV|CUDA)/(\w+)", self.net.dump()))
 
     def _observe_gpu(self) -> dict[str, Any]:
         log, targets = own_log(), self._layer_targets()

@@ -17,6 +17,8 @@ if not hasattr(ov, "Core"):
     ov = importlib.import_module("openvino.runtime")
 
 PRECISION_HINT = "INFERENCE_PRECISION_HINT"
+# The runtime model shows only the outside of these, which stays f32 whatever runs within.
+LAYERS_WITH_BODIES = ("tensoriterator", "loop", "if", "condition", "lora")
 SPELLINGS = {
     "true": "yes",
     "false": "no",
@@ -98,11 +100,14 @@ class OpenVino(Adapter):
 
     def _precision(self) -> str:
         """The hint is only an upper bound on the loss: a small graph often stays in f32 despite it."""
+        hint = _normal(self._read(PRECISION_HINT) or ("f32" if self.device == "cpu" else "f16"))
         try:
             infos = [node.get_rt_info() for node in self.compiled.get_runtime_model().get_ordered_ops()]
             used = {_normal(_unwrap(info["runtimePrecision"])) for info in infos}
+            if any(_normal(_unwrap(info["layerType"])) in LAYERS_WITH_BODIES for info in infos):
+                used.add(hint)
         except Exception:
-            used = {_normal(self._read(PRECISION_HINT) or ("f32" if self.device == "cpu" else "f16"))}
+            used = {hint}
         return next((precision for precision in ("bf16", "f16") if precision in used), "f32")
 
     def _flag(self, key: str, value: Any) -> dict[str, Any]:

@@ -38,7 +38,15 @@ class BadInput(Exception):
 
 
 class Unavailable(Exception):
-    """A device, a wheel or a working environment can't be had here. No release is to blame."""
+    """A device, a wheel or a working environment can't be had here. No release is to blame.
+
+    Its text is one line with the cause and the cure, and then any log.
+    """
+
+    def __init__(self, cause: str, log: str = "") -> None:
+        super().__init__(f"{' '.join(cause.split())}\n{log}".strip())
+        self.cause = " ".join(cause.split())
+        self.log = log
 
 
 def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

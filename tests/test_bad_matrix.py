@@ -58,6 +58,8 @@ MANY = ", ".join(f"n{number}: " for number in range(300))
         (GOOD + "  mine: {framework: opencv}\nexclude: {framework: mine}", 9, "block's label", "`block`"),
         (GOOD + "known:\n  - {case: m, status: mismach}", 9, "not a kind of failure", "'mismatch'"),
         (GOOD + "known:\n  - {reason: everything}", 9, "empty", "case"),
+        (GOOD + "known:\n  - case: m\n    version:", 10, "`version` has no value", "remove"),
+        ("```yaml\n" + GOOD + "```", 1, "not valid YAML", "start with ```"),
         (GOOD + "---\n" + GOOD, 9, "second YAML document", "---"),
         (GOOD + "x-loop: &a [*a]", 8, "no anchor", "Define"),
         (GOOD + "x-deep: " + "[" * 50 + "]" * 50, 8, "limit of 20 levels", "Flatten"),

@@ -94,7 +94,7 @@ class Worker:
                 return Hello(**hello)
             self.close()
         cause = hello["error"] if ending is None else _describe(ending, "import", IMPORT_TIMEOUT_S).message
-        raise Unavailable(f"the framework can't be imported: {cause}\n{self._import_log}".strip())
+        raise Unavailable(f"the framework can't be imported: {cause}", self._import_log)
 
     def _await_bell(self, folder: Path, timeout_s: float) -> dict[str, Any] | None:
         """None once it rings. Otherwise, how the worker itself ended."""

@@ -114,7 +114,8 @@ class VirtualEnv:
         if problem := self._uv("venv", "--relocatable", "--no-project", "--python", python, str(draft)):
             raise Unavailable(
                 f"{self.label} needs Python 3.{recipe.python.minor}, and none could be found or downloaded. "
-                f"Install it, with pyenv or `uv python install`.\n{problem}"
+                f"Install it, with pyenv or `uv python install`.",
+                problem,
             )
         as_of = self._install(recipe, draft)
         record = {"requirements": [without_credentials(text) for text in recipe.requirements], "as_of": as_of}

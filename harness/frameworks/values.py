@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,9 +27,9 @@ def switch(typed: object) -> bool:
 
 
 def count(typed: object) -> int:
-    if not text(typed).isdecimal() or len(text(typed)) > 4 or int(text(typed)) < 1:
+    if not re.fullmatch(r"[1-9][0-9]{0,3}(\.0)?", text(typed)):
         raise BadInput(f"'{typed}' is not a count", "Write a whole number from 1 to 9999.")
-    return int(text(typed))
+    return int(float(text(typed)))
 
 
 def names(typed: object) -> list[str]:

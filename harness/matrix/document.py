@@ -95,6 +95,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> BadInput:
     line = lines[min(number, len(lines)) - 1]
     if "\t" in line:
         hint = "Use spaces, not tabs."
+    elif foreign := re.search(r"(?m)^\s*(```|//)", text):
+        hint = f"Remove the lines that start with {foreign[1]}. A comment starts with #."
     elif re.search(r"[:\[,-] *[>!]=?\s*\d", line):
         hint = 'Put quotes around a version range: ">=1.19,<1.22".'
     else:

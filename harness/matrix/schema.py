@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from harness import versions
+from harness.domain.plan import Selector
 from harness.domain.status import STATUSES
 from harness.errors import BadInput, suggest
 from harness.frameworks import FRAMEWORKS
@@ -50,6 +51,7 @@ Shape = Annotated[Length | list[Length], BeforeValidator(_as_shape)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    NEED_VALUES: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -59,19 +61,24 @@ class Section(BaseModel):
             return {} if data is None else data
         for key in data:
             if key not in cls.model_fields and not key.startswith("x-"):
-                raise UnknownKey(key, suggest(key, cls.model_fields))
+                raise BadKey(key, BadInput(f"unknown key '{key}'", suggest(key, cls.model_fields)))
+            if data[key] is None and key in cls.NEED_VALUES:
+                raise BadKey(key, BadInput(f"`{key}` has no value", "Give it one, or remove the key."))
         return {key: value for key, value in data.items() if value is not None and key in cls.model_fields}
 
 
-class UnknownKey(ValueError):
-    def __init__(self, key: str, suggestion: str) -> None:
+class BadKey(ValueError):
+    def __init__(self, key: str, error: BadInput) -> None:
         super().__init__(key)
         self.key = key
-        self.error = BadInput(f"unknown key '{key}'", suggestion)
+        self.error = error
 
 
 class SelectorSection(Section):
     """A partial match on cells. A list matches any of its values."""
+
+    # Taken as left out, an unfinished `config:` would widen the match without a word.
+    NEED_VALUES = Selector.KEYS
 
     case: Names | None = None
     block: Names | None = Field(None, description="A label under `frameworks`.")

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from harness.errors import BadInput
 from harness.matrix.document import Document
-from harness.matrix.schema import MatrixFile, UnknownKey
+from harness.matrix.schema import MatrixFile, BadKey
 
 EXAMPLES = {
     "cases": "cases: {my-model: {model: model.onnx}}",
@@ -52,7 +52,7 @@ def validate(document: Document) -> MatrixFile:
 def _explain(problem: dict[str, Any], document: Document) -> BadInput:
     path = problem["loc"]
     cause = problem.get("ctx", {}).get("error")
-    if isinstance(cause, UnknownKey):
+    if isinstance(cause, BadKey):
         return cause.error.at(document.locate(*path, cause.key))
     # pydantic adds the names of union members to the path.
     keys = [str(part) for length, part in enumerate(path, 1) if path[:length] in document.locations]

@@ -146,9 +146,7 @@ def _reason(cell: CellResult) -> str:
     if cell.status == "unjudged":
         return f"in {cell.case}, {shortened(message, MESSAGE_LIMIT)}"
     if cell.status == "unavailable":
-        # The first lines have the cause, and the rest is the log.
-        message = message.partition("\nTraceback")[0]
-        return one_line(message)[: 2 * MESSAGE_LIMIT]
+        return shortened(message.partition("\n")[0], 2 * MESSAGE_LIMIT)
     return shortened(message, MESSAGE_LIMIT)
 
 

@@ -23,4 +23,4 @@ def control_case(framework: Framework, folder: Path) -> Case:
 
 def control_fault(outcome: Outcome, case: Case, framework: Framework) -> str | None:
     verdict = judge_cell(outcome, case, Reference("control", case.expected), framework)
-    return None if verdict.status == "pass" else f"{verdict.status}: {verdict.message}\n{outcome.log}".strip()
+    return None if verdict.status == "pass" else f"{verdict.status}: {verdict.message}"

@@ -35,7 +35,7 @@ def evaluator_ballot(case: Case, lab: Lab) -> Ballot:
         with lab.quiet.hold(alone=False):
             outcome = lab.evaluator.run(replace(job_for(case, "cpu", {}, "once"), timeout_s=timeout_s))
     except Unavailable as error:
-        return Ballot(voter, abstention=str(error).partition("\n")[0])
+        return Ballot(voter, abstention=error.cause)
     ballot = ballot_from(voter, outcome, case)
     # A kill or a full disk may not happen again.
     if outcome.failure is not None and outcome.failure.kind in ("signal", "unavailable"):

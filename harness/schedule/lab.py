@@ -71,7 +71,7 @@ class Lab:
                     self._stations[spec] = error
         station = self._stations[spec]
         if isinstance(station, Unavailable):
-            raise Unavailable(str(station))
+            raise Unavailable(station.cause, station.log)
         return station
 
     def rest(self) -> None:

@@ -108,4 +108,4 @@ class Referee:
 
 
 def _absent(voter: str, error: Unavailable) -> Ballot:
-    return Ballot(voter, abstention="is unavailable: " + str(error).partition("\n")[0][:160])
+    return Ballot(voter, abstention=f"is unavailable: {error.cause[:160]}")

@@ -72,10 +72,11 @@ class Station:
             self._environment.release_in(hello)
             outcome = self._pool.run(job_for(self._control, "cpu", self.framework.plainest, "once"))
             if fault := control_fault(outcome, self._control, self.framework):
-                raise Unavailable(f"its control model gave {fault}")
+                raise Unavailable(f"its control model gave {fault}", outcome.log)
         except Unavailable as error:
             self._pool.rest()
-            raise Unavailable(f"the environment of {self._environment.label} is broken: {error}") from None
+            cause = f"the environment of {self._environment.label} is broken: {error.cause}"
+            raise Unavailable(cause, error.log) from None
         return hello
 
     def _try_device(self, device: str) -> str | None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 import harness
-from harness.cli import clean, init, report, run, schema
+from harness.cli import clean, doctor, init, report, run, schema
 from harness.errors import BadInput
 from harness.report.text import printable
 
@@ -20,7 +20,7 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[run.run, report.report, init.init, clean.clean, schema.schema],
+    commands=[run.run, report.report, init.init, doctor.doctor, clean.clean, schema.schema],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(harness.__version__, prog_name="infermatrix")

@@ -24,6 +24,11 @@ from harness.cli.report import print_run
 @click.option(
     "--timeout", type=click.FloatRange(0.001, 86400), metavar="S", help="Seconds for a load or a run."
 )
+@click.option(
+    "--isolation",
+    type=click.Choice(["venv", "docker"], case_sensitive=False),
+    help="Where releases are installed. Default: as the matrix says.",
+)
 @options.output_format
 @options.results
 @options.model_options
@@ -37,6 +42,7 @@ def run(
     strict: bool,
     jobs: int | None,
     timeout: float | None,
+    isolation: str | None,
     output_format: str,
     results: Path,
     **model_options: Any,
@@ -58,7 +64,7 @@ def run(
     cache, indexes = Cache(), user_indexes()
     catalog = Catalog(cache.listings, warn)
     document = open_source(source, ModelOptions(**model_options), cache, indexes, catalog)
-    plan = make_plan(document, indexes, catalog, only)
+    plan = make_plan(document, indexes, catalog, only, isolation)
     if timeout is not None:
         plan = plan.with_timeout(timeout)
     if dry_run:

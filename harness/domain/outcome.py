@@ -25,11 +25,15 @@ class Job:
     timeout_s: float
     purpose: Purpose
     second_inputs: Mapping[str, Path] | None = None
+    files: tuple[Path, ...] = ()
     skip_dropped_inputs: bool = False
 
 
 def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Job:
-    return Job(case.model, case.inputs, device, settings, case.spec.timeout_s, purpose, case.second_inputs)
+    spec = case.spec
+    return Job(
+        case.model, case.inputs, device, settings, spec.timeout_s, purpose, case.second_inputs, spec.files
+    )
 
 
 @dataclass(frozen=True)

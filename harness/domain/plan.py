@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harness import versions
 from harness.domain.packages import Indexes, Release
@@ -14,6 +14,7 @@ from harness.domain.status import Status
 from harness.errors import Location
 
 Settings = Mapping[str, Any]
+Hardware = Literal["cpu", "nvidia", "amd", "intel-gpu", "opencl", "npu"]
 DEFAULT_TIMEOUT_S = 300.0
 HUB_PREFIX = "hf://"
 
@@ -37,6 +38,7 @@ class CaseSpec:
     shapes: Mapping[str, int | tuple[int, ...]] = field(default_factory=dict)
     requirements: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    network: bool = False
     timeout_s: float = DEFAULT_TIMEOUT_S
     locations: Mapping[str, Location] = field(default_factory=dict)
 
@@ -62,11 +64,51 @@ class InterpreterSpec:
 
 
 @dataclass(frozen=True)
+class WheelImage:
+    """A release's wheels, laid on a base image."""
+
+    wheels: VirtualEnvSpec
+    base: str | None = None
+
+
+@dataclass(frozen=True)
+class GivenImage:
+    reference: str
+
+
+@dataclass(frozen=True)
+class DockerfileImage:
+    path: Path
+    arguments: tuple[tuple[str, str], ...]
+    indexes: Indexes
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """What a container may reach. It never gets the user's files."""
+
+    hardware: Hardware = "cpu"
+    card: int | None = None
+    network: bool = False
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class ContainerSpec:
+    framework: str
+    image: WheelImage | GivenImage | DockerfileImage
+    sandbox: Sandbox
+    python: str | None = None
+    version: str | None = None
+    """The release that it is said to hold, as typed."""
+
+
+@dataclass(frozen=True)
 class NoEnvironment:
     reason: str
 
 
-EnvironmentSpec = VirtualEnvSpec | InterpreterSpec | NoEnvironment
+EnvironmentSpec = VirtualEnvSpec | InterpreterSpec | ContainerSpec | NoEnvironment
 
 
 @dataclass(frozen=True)

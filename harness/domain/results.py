@@ -77,6 +77,9 @@ class EnvironmentInfo(Record):
     packages: dict[str, str]
     framework_build: str
     resolved_as_of: str | None = None
+    image: str | None = None
+    image_digest: str | None = None
+    container: str | None = None
 
 
 class CellIdentity(Record):
@@ -96,6 +99,7 @@ class CellResult(CellIdentity):
     host: str
     hardware: str | None = None
     driver: str | None = None
+    compute_capability: str | None = None
     placement: Placement = "unproved"
     status: Status
     known: bool = False
@@ -111,6 +115,7 @@ class CellResult(CellIdentity):
     threads: int | None = None
     flags: list[Flag] = []
     cpu_nodes: list[str] = []
+    warnings: list[str] = []
     runs: int = 0
     environment: EnvironmentInfo | None = None
     key: str | None = None
@@ -124,6 +129,8 @@ class CellResult(CellIdentity):
 class Gpu(Record):
     name: str
     vendor: str
+    index: int = 0
+    """As the vendor's tools number it."""
     driver: str | None = None
     compute_capability: str | None = None
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import select
 import signal
-import subprocess
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,20 +14,13 @@ from typing import Any
 from harness.domain.outcome import Job, Outcome, Outputs, Variant
 from harness.domain.results import Failure, Observation
 from harness.envs.processes import Processes
+from harness.envs.site import Link, Site
 from harness.errors import Unavailable
 from harness.worker import protocol
 
-LAUNCHER = Path(protocol.__file__).with_name("launch.py")
 IMPORT_TIMEOUT_S = 180.0
-GRACE_S = 75.0
+SILENCE_S = 9 * protocol.HEARTBEAT_S
 LOG_LIMIT = 256 * 1024
-
-
-@dataclass(frozen=True)
-class Launch:
-    python: str
-    adapter: str
-    variables: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -45,32 +35,33 @@ class Hello:
 class Worker:
     """One import of a framework. It forks for each job, and is started again if it dies."""
 
-    def __init__(self, launch: Launch, scratch: Path, processes: Processes, fork_safe: bool = True) -> None:
-        self._launch = launch
+    def __init__(self, site: Site, scratch: Path, processes: Processes, fork_safe: bool = True) -> None:
+        self._site = site
         self._scratch = scratch
         self._processes = processes
         self._fork_safe = fork_safe
-        self._process: subprocess.Popen[bytes] | None = None
+        self._link: Link | None = None
         self._import_log = ""
         self.hello = self._start()
 
     def run(self, job: Job) -> Outcome:
-        if self._process is None or self._process.poll() is not None:
+        # An idle worker says nothing, so a link that can be read has closed.
+        if self._link is None or select.select([self._link], [], [], 0)[0]:
             self.close()
             self._start()
-        assert self._process is not None and self._process.stdin is not None
+        assert self._link is not None
         folder = self._new_folder()
-        protocol.write_json(str(folder), protocol.JOB, _as_json(job))
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps(str(folder)).encode() + b"\n")
-        ending = self._await_bell(folder, job.timeout_s + GRACE_S)
+        protocol.write_json(str(folder), protocol.JOB, _as_json(job, self._site))
+        self._link.send(json.dumps(self._site.send_folder(folder)).encode() + b"\n")
+        ending = self._await_bell(SILENCE_S)
+        self._site.fetch_folder(folder)
         ending = ending or protocol.read_json(str(folder), protocol.EXIT)
         return _read_outcome(folder, ending, job, self._import_log)
 
     def close(self) -> None:
-        if self._process is not None:
-            self._processes.end(self._process)
-            self._process = None
+        if self._link is not None:
+            self._link.close()
+            self._link = None
 
     def _new_folder(self) -> Path:
         folder = self._scratch / uuid.uuid4().hex
@@ -79,14 +70,9 @@ class Worker:
 
     def _start(self) -> Hello:
         folder = self._new_folder()
-        command = [self._launch.python, str(LAUNCHER), "serve", self._launch.adapter, str(folder)]
-        command += [] if self._fork_safe else ["--spawn"]
-        try:
-            with (folder / protocol.LOG).open("ab") as log:
-                self._process = self._processes.start(command, self._launch.variables, folder, log)
-        except OSError as error:
-            raise Unavailable(f"{self._launch.python} can't be started: {error.strerror}") from None
-        ending = self._await_bell(folder, IMPORT_TIMEOUT_S)
+        self._link = self._site.start_worker(folder, [] if self._fork_safe else ["--spawn"])
+        ending = self._await_bell(IMPORT_TIMEOUT_S)
+        self._site.fetch_folder(folder)
         self._import_log = _read_log(folder)
         if ending is None:
             hello = protocol.read_json(str(folder), protocol.HELLO)
@@ -96,40 +82,38 @@ class Worker:
         cause = hello["error"] if ending is None else _describe(ending, "import", IMPORT_TIMEOUT_S).message
         raise Unavailable(f"the framework can't be imported: {cause}", self._import_log)
 
-    def _await_bell(self, folder: Path, timeout_s: float) -> dict[str, Any] | None:
+    def _await_bell(self, silence_s: float) -> dict[str, Any] | None:
         """None once it rings. Otherwise, how the worker itself ended."""
-        process = self._process
-        assert process is not None and process.stdout is not None
+        link = self._link
+        assert link is not None
         heard, timed_out = b"", False
         while protocol.BELL not in heard:
-            mark = protocol.progress_mark(str(folder))
-            timed_out = not select.select([process.stdout], [], [], timeout_s)[0]
-            if timed_out and protocol.progress_mark(str(folder)) != mark:
-                continue
-            chunk = b"" if timed_out else os.read(process.stdout.fileno(), 4096)
+            timed_out = not select.select([link], [], [], silence_s)[0]
+            chunk = b"" if timed_out else link.receive()
             if not chunk:
                 break
             heard = heard[-len(protocol.BELL) :] + chunk
         self._processes.check()
         if protocol.BELL in heard:
             return None
-        if not timed_out:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(1)
-        self.close()
-        if timed_out:
+        try:
+            status = None if timed_out else link.exit_status()
+        finally:
+            self.close()
+        if status is None:
             return {"timed_out": True}
-        return {"signal": -process.returncode} if process.returncode < 0 else {"code": process.returncode}
+        return {"signal": -status} if status < 0 else {"code": status}
 
 
-def _as_json(job: Job) -> dict[str, Any]:
+def _as_json(job: Job, site: Site) -> dict[str, Any]:
+    model, *beside = site.place([job.model.path, *job.model.weights, *job.files])
     return {
-        "model": job.model.path,
-        "weights": job.model.weights,
+        "model": model,
+        "weights": beside[: len(job.model.weights)],
         "format": job.model.format,
         "outputs": [output.name for output in job.model.outputs],
-        "inputs": dict(job.inputs),
-        "second_inputs": dict(job.second_inputs or {}),
+        "inputs": {name: site.place([path])[0] for name, path in job.inputs.items()},
+        "second_inputs": {name: site.place([path])[0] for name, path in (job.second_inputs or {}).items()},
         "device": job.device,
         "settings": {key: value for key, value in job.settings.items() if key != "env"},
         "purpose": job.purpose,
@@ -148,7 +132,7 @@ def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: st
         return Outcome(folder, log, Failure(**result["failure"]))
 
     def located(files: dict[str, str | None]) -> Outputs:
-        return {name: folder / filename if filename else None for name, filename in files.items()}
+        return {name: folder / Path(filename).name if filename else None for name, filename in files.items()}
 
     return Outcome(
         folder,

@@ -2,28 +2,59 @@
 
 from __future__ import annotations
 
+import abc
+import re
 from collections.abc import Mapping
-from typing import Protocol
 
-from harness.envs.client import Hello, Launch
+from harness import versions
+from harness.domain.results import Gpu, HostInfo
+from harness.envs.client import Hello
+from harness.envs.site import Site
+from harness.errors import Unavailable
+from harness.frameworks.description import Framework
 
 
-class Environment(Protocol):
+class Environment(abc.ABC):
     kind: str
     label: str
 
+    @abc.abstractmethod
     def prepare(self) -> None:
         """Make it ready, if it is not. Raises Unavailable."""
 
-    def rebuild(self) -> bool:
-        """After it failed its proof: make it afresh, if that could help."""
+    @abc.abstractmethod
+    def site(self, variables: Mapping[str, str]) -> Site: ...
 
-    def launch(self, variables: Mapping[str, str]) -> Launch:
-        """How to start a worker in it."""
-
+    @abc.abstractmethod
     def release_in(self, hello: Hello) -> tuple[str, str]:
         """The package and version that it really holds. Raises Unavailable if that is the wrong one."""
 
-    def resolved_as_of(self) -> str | None: ...
+    def rebuild(self) -> bool:
+        """After it failed its proof: make it afresh, if that could help."""
+        return False
 
-    def close(self) -> None: ...
+    def provenance(self) -> dict[str, str | None]:
+        """Fields of EnvironmentInfo."""
+        return {}
+
+    def machine(self, local: HostInfo) -> HostInfo:
+        return local
+
+    def selecting(self, card: Gpu) -> dict[str, str]:
+        """The variables that make this NVIDIA card the only one."""
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(card.index)}
+
+    def close(self) -> None:
+        return
+
+
+def release_held(hello: Hello, framework: Framework, claimed: str | None, holder: str) -> tuple[str, str]:
+    """For what we did not install. The module is the witness: one on PYTHONPATH shadows pip's."""
+    number = re.match(r"\d+(\.\d+)*", hello.build)
+    package, version = framework.packages[0], number[0] if number else hello.build
+    for name in framework.packages:
+        if name in hello.packages and versions.matches(version, hello.packages[name]):
+            package, version = name, hello.packages[name]
+    if claimed is not None and not versions.matches(claimed, version):
+        raise Unavailable(f"{holder} holds {package} {version}, not {claimed}")
+    return package, version

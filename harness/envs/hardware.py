@@ -7,11 +7,19 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+from harness.domain.plan import Hardware
 from harness.domain.results import Gpu, HostInfo
-from harness.frameworks.description import Hardware
 
+VENDORS = {
+    "nvidia": ("nvidia",),
+    "amd": ("amd",),
+    "intel-gpu": ("intel",),
+    "opencl": ("nvidia", "intel", "amd"),
+}
 PCI_VENDORS = {"0x8086": "intel", "0x1002": "amd"}
 # The instruction sets by which frameworks choose their kernels.
 CPU_FEATURES = re.compile(
@@ -24,30 +32,41 @@ TUNING_VARIABLES = re.compile(
 )
 
 
+Ask = Callable[[Sequence[str]], str]
+"""What a command prints on some machine, or nothing if it fails."""
+
+
 def describe_host() -> HostInfo:
-    cpuinfo = _read(Path("/proc/cpuinfo"))
-    model = re.search(r"^model name\s*:\s*(.+)", cpuinfo, re.MULTILINE)
-    features = re.search(r"^(?:flags|Features)\s*:\s*(.+)", cpuinfo, re.MULTILINE)
     return HostInfo(
         name=platform.node(),
         platform=platform.platform(),
-        cpu=model[1].strip() if model else platform.machine(),
-        cpu_features=sorted(filter(CPU_FEATURES.fullmatch, features[1].split())) if features else [],
+        **describe_cpu(_read(Path("/proc/cpuinfo")), platform.machine()),
         cores=usable_cores(),
-        gpus=_nvidia_gpus() + _other_gpus(),
-        variables={
-            name: value for name, value in sorted(os.environ.items()) if TUNING_VARIABLES.fullmatch(name)
-        },
+        gpus=_visible(nvidia_gpus(_ask_here)) + _other_gpus(),
+        variables=tuning_variables(),
     )
+
+
+def describe_cpu(cpuinfo: str, architecture: str) -> dict[str, Any]:
+    model = re.search(r"^model name\s*:\s*(.+)", cpuinfo, re.MULTILINE)
+    features = re.search(r"^(?:flags|Features)\s*:\s*(.+)", cpuinfo, re.MULTILINE)
+    return {
+        "cpu": model[1].strip() if model else architecture,
+        "cpu_features": sorted(filter(CPU_FEATURES.fullmatch, features[1].split())) if features else [],
+    }
+
+
+def tuning_variables() -> dict[str, str]:
+    return {name: value for name, value in sorted(os.environ.items()) if TUNING_VARIABLES.fullmatch(name)}
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def gpu_for(hardware: Hardware, host: HostInfo) -> Gpu | None:
-    vendors = {"nvidia": ("nvidia",), "intel-gpu": ("intel",), "opencl": ("nvidia", "intel", "amd")}
-    return next((gpu for gpu in host.gpus if gpu.vendor in vendors.get(hardware, ())), None)
+def gpu_for(hardware: Hardware, host: HostInfo, card: int | None = None) -> Gpu | None:
+    found = [gpu for gpu in host.gpus if gpu.vendor in VENDORS.get(hardware, ())]
+    return next(iter(found[card or 0 :]), None)
 
 
 def is_certain(hardware: Hardware, host: HostInfo) -> bool:
@@ -56,10 +75,14 @@ def is_certain(hardware: Hardware, host: HostInfo) -> bool:
     return gpu_for(hardware, host) is not None
 
 
-def absence(hardware: Hardware, host: HostInfo) -> str | None:
+def absence(hardware: Hardware, host: HostInfo, card: int | None = None) -> str | None:
     """Why this kind of device can't be here. Where it might be, the worker has the last word."""
-    if hardware == "cpu" or gpu_for(hardware, host):
+    if hardware == "cpu" or gpu_for(hardware, host, card):
         return None
+    if gpu_for(hardware, host):
+        return f"there is no NVIDIA GPU number {card} (they count from 0)"
+    if hardware == "amd":
+        return "no AMD GPU was found (none under /dev/dri)"
     if hardware == "nvidia":
         return "no NVIDIA GPU was found (nvidia-smi lists none that is visible)"
     if hardware == "npu":
@@ -79,22 +102,27 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _nvidia_smi(fields: str) -> list[list[str]]:
-    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+def _ask_here(command: Sequence[str]) -> str:
     try:
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
+        return subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
     except (OSError, subprocess.SubprocessError):
-        return []
-    return [[field.strip() for field in line.split(",")] for line in listing.splitlines() if line.strip()]
+        return ""
 
 
-def _nvidia_gpus() -> list[Gpu]:
+def nvidia_gpus(ask: Ask) -> list[Gpu]:
+    def listing(fields: str) -> str:
+        return ask(["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]).strip()
+
     # Drivers before 510 don't know compute_cap.
-    rows = _nvidia_smi("name,driver_version,compute_cap") or _nvidia_smi("name,driver_version")
-    gpus = [
-        Gpu(vendor="nvidia", **dict(zip(("name", "driver", "compute_capability"), row, strict=False)))
-        for row in rows
+    rows = (listing("name,driver_version,compute_cap") or listing("name,driver_version")).splitlines()
+    keys = ("name", "driver", "compute_capability")
+    return [
+        Gpu(vendor="nvidia", index=index, **dict(zip(keys, map(str.strip, row.split(",")), strict=False)))
+        for index, row in enumerate(rows)
     ]
+
+
+def _visible(gpus: list[Gpu]) -> list[Gpu]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None or visible.startswith(("GPU-", "MIG-")):
         return gpus

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +21,8 @@ class Processes:
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._stopped = False
+        self.on_stop: list[Callable[[], None]] = []
+        """For what runs elsewhere, such as containers."""
         script = Path(__file__).with_name("reaper.py")
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", str(script)],
@@ -78,6 +80,8 @@ class Processes:
                 return
             self._stopped = True
         self._reaper.communicate()
+        for callback in self.on_stop:
+            callback()
 
     def _tell_reaper(self, line: str) -> None:
         assert self._reaper.stdin is not None

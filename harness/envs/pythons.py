@@ -16,7 +16,9 @@ from packaging.utils import parse_wheel_filename
 
 from harness import versions
 from harness.domain.packages import Release, Wheel
+from harness.domain.plan import VirtualEnvSpec
 from harness.errors import Unavailable
+from harness.frameworks import FRAMEWORKS
 
 OLDEST_MINOR = 7
 NEWEST_WITH_NUMPY1 = 12
@@ -49,26 +51,29 @@ def _fits(wheel: Wheel, minor: int) -> bool:
     return False
 
 
-def choose_python(release: Release, asked: str | None, needs_numpy1: bool) -> Python:
-    """The one asked for; or else our own, or the nearest to it that the release has a wheel for."""
-    own = sys.version_info.minor
+def fitting_minors(spec: VirtualEnvSpec) -> list[int]:
+    """The one asked for; or else those that the release has a wheel for, the nearest to ours first."""
+    release, own = spec.release, sys.version_info.minor
     fitting = [minor for minor in range(OLDEST_MINOR, own + 6) if wheels_for(release, minor)]
     name = f"{release.package} {release.version}"
     if not fitting:
         raise Unavailable(f"{name} has no wheel for this platform")
-    if asked is not None:
-        minor = int(asked.split(".")[1])
-        if minor not in fitting:
+    if spec.python is not None:
+        if (asked := int(spec.python.split(".")[1])) not in fitting:
             listing = ", ".join(f"3.{minor}" for minor in fitting)
-            raise Unavailable(f"{name} has no wheel for Python {asked}, only for {listing}")
-        return Python(minor, find_python(asked) or asked)
-    if needs_numpy1:
+            raise Unavailable(f"{name} has no wheel for Python {spec.python}, only for {listing}")
+        return [asked]
+    if FRAMEWORKS[spec.framework].needs_numpy1(release.version):
         fitting = [minor for minor in fitting if minor <= NEWEST_WITH_NUMPY1] or fitting
-    fitting.sort(key=lambda minor: abs(minor - own))
-    for minor in fitting:
-        if path := find_python(f"3.{minor}"):
+    return sorted(fitting, key=lambda minor: abs(minor - own))
+
+
+def choose_python(spec: VirtualEnvSpec) -> Python:
+    minors = fitting_minors(spec)
+    for minor in minors:
+        if path := find_python(spec.python or f"3.{minor}"):
             return Python(minor, path)
-    return Python(fitting[0], f"3.{fitting[0]}")
+    return Python(minors[0], spec.python or f"3.{minors[0]}")
 
 
 @cache

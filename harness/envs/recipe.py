@@ -10,10 +10,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from harness import versions
 from harness.domain.plan import VirtualEnvSpec
 from harness.envs.index_settings import without_credentials
-from harness.envs.pythons import Python, choose_python, wheels_for
+from harness.envs.pythons import Python, wheels_for
 from harness.frameworks import FRAMEWORKS
 from harness.hashing import hash_files, hash_values
 
@@ -29,10 +28,9 @@ class Recipe:
     """None where the index gives no upload times."""
 
 
-def write_recipe(spec: VirtualEnvSpec) -> Recipe:
+def write_recipe(spec: VirtualEnvSpec, python: Python) -> Recipe:
     framework, release = FRAMEWORKS[spec.framework], spec.release
-    needs_numpy1 = versions.matches(f">0.1,<{framework.numpy2_since}", release.version)
-    python = choose_python(release, spec.python, needs_numpy1)
+    needs_numpy1 = framework.needs_numpy1(release.version)
     wheels = wheels_for(release, python.minor)
     # A wheel in the user's folder may be their own build of a published version, so it comes first.
     local = next((wheel for wheel in wheels if wheel.local_path), None)

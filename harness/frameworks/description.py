@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from harness import versions
 from harness.domain.case import ModelFormat
 from harness.domain.packages import Release
-from harness.domain.plan import Settings
+from harness.domain.plan import Hardware, Settings
 from harness.domain.status import Lack
 from harness.errors import BadInput, closest, suggest
 from harness.frameworks import values
 
-Hardware = Literal["cpu", "nvidia", "intel-gpu", "opencl", "npu"]
 COMMON_OPTIONS: Mapping[str, values.Parser] = {"threads": values.count, "env": values.variables}
 
 
@@ -25,12 +25,15 @@ class Device:
     hardware: Hardware = "cpu"
     package: str | None = None
     fork_safe: bool = True
+    card: int | None = None
+    """Which NVIDIA card, as in `cuda.1`."""
 
 
 @dataclass(frozen=True)
 class Framework:
     name: str
     adapter: str
+    module: str
     packages: tuple[str, ...]
     """The distributions that hold it, the default first."""
     oldest: str
@@ -48,20 +51,27 @@ class Framework:
     """Requirements that the wheel needs, and does not declare."""
     left_out: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
-    numbered_devices: tuple[str, ...] = ()
-    """Devices that take an index, as in `gpu.1`."""
+    system_libraries: Mapping[str, str] = field(default_factory=dict)
+    """Those that a slim image lacks, and Debian's package of each."""
 
     def find_device(self, name: str) -> Device | None:
         kind, _, index = name.partition(".")
-        if kind in self.numbered_devices and index.isdigit():
-            return Device(name, self.devices[kind].hardware)
-        return self.devices.get(name)
+        device = self.devices.get(kind)
+        if device is None or kind == name:
+            return device
+        if index.isdecimal() and device.hardware == "nvidia":
+            return replace(device, card=int(index))
+        # OpenVINO numbers the cards itself.
+        return replace(device, target=name) if index.isdecimal() and device.hardware == "intel-gpu" else None
 
     def device(self, name: str) -> Device:
         device = self.find_device(name)
         if device is None:
             raise BadInput(f"{self.name} has no device '{name}'", suggest(name, self.devices))
         return device
+
+    def needs_numpy1(self, version: str) -> bool:
+        return versions.matches(f">0.1,<{self.numpy2_since}", version)
 
     def parse_setting(self, key: str, typed: object) -> Any:
         options = {**COMMON_OPTIONS, **self.options}

@@ -17,15 +17,25 @@ LEVELS = {
 
 
 def _cuda_libraries(release: Release, device: Device) -> tuple[str, ...]:
-    # Before 1.21 there are no extras, and those of 1.27.0 don't resolve: the machine's own CUDA serves.
-    has_extras = release.package == GPU_PACKAGE and versions.matches(">=1.21,!=1.27.0", release.version)
-    return (f"{GPU_PACKAGE}[cuda,cudnn]",) if has_extras and device.hardware == "nvidia" else ()
+    """As wheels, so that the machine needs only a driver."""
+    if release.package != GPU_PACKAGE or device.hardware != "nvidia":
+        return ()
+    parts = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
+    if versions.matches("<1.19", release.version):
+        return (*(f"nvidia-{part}-cu11" for part in parts), "nvidia-cudnn-cu11<9")
+    if versions.matches("<1.21", release.version):
+        return (*(f"nvidia-{part}-cu12" for part in parts), "nvidia-cudnn-cu12>=9,<10")
+    # This release's extras name wheels that were never published.
+    if versions.matches("1.27.0", release.version):
+        return (*(f"nvidia-{part}" for part in parts), "nvidia-cudnn-cu13>=9,<10")
+    return (f"{GPU_PACKAGE}[cuda,cudnn]",)
 
 
 ONNXRUNTIME = Framework(
     name="onnxruntime",
     adapter="ort",
-    packages=("onnxruntime", GPU_PACKAGE),
+    module="onnxruntime",
+    packages=("onnxruntime", GPU_PACKAGE, "onnxruntime-rocm", "onnxruntime-migraphx"),
     oldest="1.15",
     numpy2_since="1.19",
     formats=("onnx",),
@@ -34,6 +44,8 @@ ONNXRUNTIME = Framework(
         "cuda": CUDA,
         "gpu": CUDA,
         "tensorrt": Device("tensorrt", "nvidia", GPU_PACKAGE),
+        "rocm": Device("rocm", "amd", "onnxruntime-rocm"),
+        "migraphx": Device("migraphx", "amd", "onnxruntime-migraphx"),
     },
     options={
         "graph_optimization_level": values.one_of(

@@ -6,6 +6,7 @@ from harness.frameworks.description import Device, Framework
 OPENCV = Framework(
     name="opencv",
     adapter="cvdnn",
+    module="cv2",
     packages=(
         "opencv-python-headless",
         "opencv-python",

@@ -13,6 +13,7 @@ def _pkg_resources(release: Release, device: Device) -> tuple[str, ...]:
 OPENVINO = Framework(
     name="openvino",
     adapter="ov",
+    module="openvino",
     packages=("openvino",),
     oldest="2022.2",
     numpy2_since="2024.4",
@@ -23,7 +24,6 @@ OPENVINO = Framework(
         "npu": Device("npu", "npu"),
         "auto": Device("auto"),
     },
-    numbered_devices=("gpu",),
     options={"model_format": values.one_of("onnx", "ir")},
     pass_through=values.booleans_as("YES", "NO"),
     plainest={"INFERENCE_PRECISION_HINT": "f32", "threads": 1},

@@ -9,6 +9,7 @@ CUDA = Device("cuda", "nvidia", "paddlepaddle-gpu", fork_safe=False)
 PADDLE = Framework(
     name="paddle",
     adapter="pdinfer",
+    module="paddle",
     packages=("paddlepaddle", "paddlepaddle-gpu"),
     oldest="2.4",
     numpy2_since="2.6.2",
@@ -19,4 +20,5 @@ PADDLE = Framework(
     # Not every "Unimplemented": Paddle raises that for its internal faults too.
     lacks={"operator": r"[Oo]perator \(?\S+ (is not|has not been) registered"},
     companions=lambda release, device: ("setuptools<81",),
+    system_libraries={"libgomp.so.1": "libgomp1"},
 )

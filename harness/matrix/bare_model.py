@@ -10,9 +10,10 @@ from typing import Any
 from harness import versions
 from harness.domain.case import ModelFormat
 from harness.domain.packages import Indexes, ReleaseSource
+from harness.domain.plan import Hardware
 from harness.errors import BadInput, Location, Unavailable
 from harness.frameworks import framework_named
-from harness.frameworks.description import Framework, Hardware
+from harness.frameworks.description import Framework
 from harness.matrix.document import Document, KeyPath, parse_yaml
 from harness.matrix.resolve import choose
 

@@ -16,10 +16,9 @@ from harness.errors import BadInput, Location, suggest
 from harness.frameworks import FRAMEWORKS, framework_named
 from harness.frameworks.description import Framework
 from harness.matrix.document import Document
-from harness.matrix.reading import at, check_name, local_path, requirement, typed_version
+from harness.matrix.places import Place, read_place
+from harness.matrix.reading import at, check_name, device_name, local_path, requirement, typed_version
 from harness.matrix.schema import BlockSection, IndexSection, MatrixFile
-
-INSTALL_KEYS = ("package", "python", "requirements", *IndexSection.model_fields)
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,7 @@ class Block:
     package: str | None
     python: str | None
     requirements: tuple[str, ...]
-    interpreter: str | None
-    needs_container: bool
+    place: Place
 
 
 def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Indexes) -> Block:
@@ -46,10 +44,10 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
         check_name(label)
         framework = _framework(label, section)
     with at(document, *path):
-        _check_one_place(section)
+        place = read_place(section, matrix, document, path)
     for position, device in enumerate(section.devices):
         with at(document, *path, "devices", position):
-            framework.device(device.lower())
+            framework.device(device_name(device))
     with at(document, *path, "cases"):
         for case in set(section.cases or ()) - set(matrix.cases):
             raise BadInput(f"unknown case '{case}'", suggest(case, matrix.cases))
@@ -60,12 +58,11 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
             raise BadInput(f"can't run on Python '{section.python}'", 'Give 3.7 or newer, such as "3.10".')
     with at(document, *path, "package"):
         package = _package(section.package)
-    has_image = bool(section.image or section.dockerfile)
     return Block(
         label=label,
         framework=framework,
         versions=_versions(section, document, path),
-        devices=tuple(dict.fromkeys(device.lower() for device in section.devices)),
+        devices=tuple(dict.fromkeys(device_name(device) for device in section.devices)),
         configs=_configs(section, framework, document, path),
         cases=tuple(dict.fromkeys(section.cases or matrix.cases)),
         indexes=indexes.overlaid_with(read_indexes(section, document, path)),
@@ -73,8 +70,7 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
         package=package,
         python=section.python,
         requirements=requirements,
-        interpreter=_interpreter(section.interpreter, document),
-        needs_container=has_image or (matrix.isolation == "docker" and section.interpreter is None),
+        place=place,
     )
 
 
@@ -102,16 +98,6 @@ def _framework(label: str, section: BlockSection) -> Framework:
     return framework_named(section.framework or label)
 
 
-def _check_one_place(section: BlockSection) -> None:
-    places = [key for key in ("interpreter", "image", "dockerfile") if getattr(section, key)]
-    if len(places) > 1:
-        raise BadInput(f"both `{places[0]}` and `{places[1]}` say where this block runs", "Keep one of them.")
-    installs = [key for key in INSTALL_KEYS if key in section.model_fields_set and key != "package"]
-    if section.interpreter and installs:
-        cause = f"`{installs[0]}` has no effect, since nothing is installed into an `interpreter`"
-        raise BadInput(cause, "Remove one of them.")
-
-
 def _package(typed: str | None) -> str | None:
     try:
         return None if typed is None else canonicalize_name(typed, validate=True)
@@ -121,16 +107,11 @@ def _package(typed: str | None) -> str | None:
         ) from None
 
 
-def _interpreter(typed: str | None, document: Document) -> str | None:
-    """A bare name is looked for on PATH. A path is not resolved, as a venv's Python is a link."""
-    if typed is None or "/" not in typed:
-        return typed
-    return str(local_path(typed, document))
-
-
 def _versions(section: BlockSection, document: Document, path: tuple[str, ...]) -> dict[str, Location]:
     if section.versions is None:
-        return {versions.INSTALLED if section.interpreter else versions.LATEST: document.locate(*path)}
+        named = section.image or (None if section.dockerfile else section.interpreter)
+        is_fixed = named is not None and "{version}" not in named
+        return {versions.INSTALLED if is_fixed else versions.LATEST: document.locate(*path)}
     found = {}
     for position, typed in enumerate(section.versions):
         with at(document, *path, "versions", position):

@@ -42,6 +42,7 @@ def read_case(name: str, matrix: MatrixFile, document: Document) -> CaseSpec:
         },
         requirements=requirements,
         files=tuple(local_path(typed, document) for typed in section.files),
+        network=section.network,
         timeout_s=section.timeout or matrix.timeout or DEFAULT_TIMEOUT_S,
         locations={key: document.locate("cases", name, key) for key in CaseSection.model_fields},
     )

@@ -8,7 +8,15 @@ from itertools import product
 
 from harness import versions
 from harness.domain.packages import ReleaseSource
-from harness.domain.plan import CaseSpec, Cell, Selector, VirtualEnvSpec
+from harness.domain.plan import (
+    CaseSpec,
+    Cell,
+    ContainerSpec,
+    EnvironmentSpec,
+    Selector,
+    VirtualEnvSpec,
+    WheelImage,
+)
 from harness.errors import BadInput, Location, suggest
 from harness.matrix.blocks import Block
 from harness.matrix.resolve import Resolved, resolve
@@ -77,9 +85,6 @@ def _resolve_block(block: Block, source: ReleaseSource) -> Iterator[tuple[str, s
 
 
 def _cell(case: CaseSpec, block: Block, requested: str, device: str, found: Resolved, config: str) -> Cell:
-    environment = found.environment
-    if isinstance(environment, VirtualEnvSpec) and case.requirements:
-        environment = replace(environment, requirements=environment.requirements + case.requirements)
     return Cell(
         case=case.name,
         block=block.label,
@@ -90,9 +95,23 @@ def _cell(case: CaseSpec, block: Block, requested: str, device: str, found: Reso
         device=device,
         config=config,
         settings=block.configs[config],
-        environment=environment,
+        environment=_for_case(found.environment, case),
         is_latest=found.is_latest,
     )
+
+
+def _for_case(environment: EnvironmentSpec, case: CaseSpec) -> EnvironmentSpec:
+    def with_requirements(wheels: VirtualEnvSpec) -> VirtualEnvSpec:
+        return replace(wheels, requirements=wheels.requirements + case.requirements)
+
+    if isinstance(environment, VirtualEnvSpec) and case.requirements:
+        return with_requirements(environment)
+    if isinstance(environment, ContainerSpec):
+        image = environment.image
+        if isinstance(image, WheelImage):
+            image = replace(image, wheels=with_requirements(image.wheels))
+        return replace(environment, image=image, sandbox=replace(environment.sandbox, network=case.network))
+    return environment
 
 
 def _add(cells: dict[str, Cell], cell: Cell, where: Location) -> None:

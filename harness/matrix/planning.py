@@ -20,9 +20,15 @@ from harness.matrix.validate import validate
 
 
 def make_plan(
-    document: Document, user_indexes: Indexes, source: ReleaseSource, only: Sequence[str] = ()
+    document: Document,
+    user_indexes: Indexes,
+    source: ReleaseSource,
+    only: Sequence[str] = (),
+    isolation: str | None = None,
 ) -> Plan:
     matrix = validate(document)
+    if isolation is not None:
+        matrix = _with_isolation(matrix, isolation)
     indexes = user_indexes.overlaid_with(read_indexes(matrix, document, ()))
     cases = {name: read_case(name, matrix, document) for name in matrix.cases}
     blocks = {label: read_block(label, matrix, document, indexes) for label in matrix.frameworks}
@@ -64,6 +70,14 @@ def make_plan(
                 name, selector(section, *path), every_cell, document.locate(*path)
             )
     return Plan(document.source.resolve(), used, cells, indexes, known, references)
+
+
+def _with_isolation(matrix: MatrixFile, isolation: str) -> MatrixFile:
+    blocks = {
+        label: block and block.model_copy(update={"isolation": isolation})
+        for label, block in matrix.frameworks.items()
+    }
+    return matrix.model_copy(update={"isolation": isolation, "frameworks": blocks})
 
 
 class _AlwaysFresh:

@@ -30,6 +30,11 @@ def check_name(name: str) -> str:
     return name
 
 
+def device_name(typed: str) -> str:
+    """`CUDA:1` is `cuda.1`."""
+    return typed.lower().replace(":", ".")
+
+
 def local_path(typed: str, document: Document) -> Path:
     path = document.folder / os.path.expanduser(typed)
     as_on_windows = document.folder / typed.replace("\\", "/")

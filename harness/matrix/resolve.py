@@ -7,11 +7,20 @@ from dataclasses import dataclass
 
 from harness import versions
 from harness.domain.packages import Release, ReleaseSource
-from harness.domain.plan import EnvironmentSpec, InterpreterSpec, NoEnvironment, VirtualEnvSpec
+from harness.domain.plan import (
+    ContainerSpec,
+    DockerfileImage,
+    EnvironmentSpec,
+    GivenImage,
+    InterpreterSpec,
+    NoEnvironment,
+    Sandbox,
+    VirtualEnvSpec,
+    WheelImage,
+)
 from harness.errors import BadInput, Unavailable, suggest
+from harness.frameworks.description import Device
 from harness.matrix.blocks import Block
-
-NO_CONTAINERS = "this version of infermatrix can't run cells in containers"
 
 
 @dataclass(frozen=True)
@@ -23,15 +32,12 @@ class Resolved:
 
 
 def resolve(block: Block, requested: str, device_name: str, source: ReleaseSource) -> list[Resolved]:
-    framework = block.framework
+    framework, place = block.framework, block.place
     device = framework.device(device_name)
     package = block.package or device.package or framework.packages[0]
-    if block.needs_container:
-        return [Resolved(package, None, NoEnvironment(NO_CONTAINERS))]
-    if block.interpreter is not None:
-        path = block.interpreter.replace("{version}", requested)
-        claimed = None if requested in (versions.INSTALLED, versions.LATEST) else requested
-        return [Resolved(package, None, InterpreterSpec(framework.name, path, claimed))]
+    takes_version = place.dockerfile or "{version}" in (place.image or place.interpreter or "")
+    if not place.installs_wheels and not (takes_version and versions.is_range(requested)):
+        return [Resolved(package, None, _holding(block, requested, package, device))]
     try:
         is_full = requested.count(".") >= 2
         releases = source.releases(package, block.indexes, holding=requested if is_full else None)
@@ -42,20 +48,43 @@ def resolve(block: Block, requested: str, device_name: str, source: ReleaseSourc
         return [Resolved(package, None, NoEnvironment(str(error)))]
     newest = choose(releases, versions.LATEST, framework.oldest, block.pre)
     return [
-        Resolved(
-            package,
-            release.version,
-            VirtualEnvSpec(
-                framework.name,
-                release,
-                block.indexes,
-                block.python,
-                (*framework.companions(release, device), *block.requirements),
-            ),
-            is_latest=release in newest,
-        )
+        Resolved(package, release.version, _installing(block, release, device), is_latest=release in newest)
         for release in chosen
     ]
+
+
+def _installing(block: Block, release: Release, device: Device) -> EnvironmentSpec:
+    if not block.place.installs_wheels:
+        return _holding(block, release.version, release.package, device)
+    requirements = (*block.framework.companions(release, device), *block.requirements)
+    wheels = VirtualEnvSpec(block.framework.name, release, block.indexes, block.python, requirements)
+    if not block.place.in_container:
+        return wheels
+    return ContainerSpec(
+        block.framework.name, WheelImage(wheels, block.place.base_image), _sandbox(block, device)
+    )
+
+
+def _holding(block: Block, version: str, package: str, device: Device) -> EnvironmentSpec:
+    """Something that holds the framework already, and is checked against `version` when it runs."""
+    place, name = block.place, block.framework.name
+    claimed = None if version in (versions.INSTALLED, versions.LATEST) else version
+    interpreter = place.interpreter and place.interpreter.replace("{version}", version)
+    image: GivenImage | DockerfileImage
+    if place.image:
+        image = GivenImage(place.image.replace("{version}", version))
+    elif place.dockerfile:
+        numpy = "numpy<2" if block.framework.needs_numpy1(version) else "numpy"
+        base = {"BASE_IMAGE": place.base_image} if place.base_image else {}
+        arguments = {"PACKAGE": package, "NUMPY": numpy, **base, **place.build_args, "VERSION": version}
+        image = DockerfileImage(place.dockerfile, tuple(arguments.items()), block.indexes)
+    else:
+        return InterpreterSpec(name, interpreter or "", claimed)
+    return ContainerSpec(name, image, _sandbox(block, device), interpreter, claimed)
+
+
+def _sandbox(block: Block, device: Device) -> Sandbox:
+    return Sandbox(device.hardware, device.card, memory_bytes=block.place.memory_bytes)
 
 
 def choose(releases: Sequence[Release], requested: str, oldest: str, pre: bool) -> list[Release]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, WithJsonSchema, model_validator
 
 from harness import versions
 from harness.domain.plan import Selector
@@ -31,6 +31,11 @@ def _as_shape(value: Any) -> Any:
     return [part for part in re.split(r"[x,]\s*", value.strip("()[]")) if part]
 
 
+def _in_binary_units(value: Any) -> Any:
+    """As Docker reads them: 4g is 4 GiB."""
+    return re.sub(r"(?i)(?<=[kmgt])b?$", "ib", value) if isinstance(value, str) else value
+
+
 def _one_or_many(item: dict[str, Any]) -> WithJsonSchema:
     return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item}]})
 
@@ -45,6 +50,8 @@ Amount = Annotated[
     float, Field(ge=0, allow_inf_nan=False), WithJsonSchema({"type": ["number", "string"], "minimum": 0})
 ]
 Seconds = Annotated[float, Field(gt=0, le=86400, allow_inf_nan=False)]
+Isolation = Annotated[Literal["venv", "docker"], BeforeValidator(lambda value: str(value).lower())]
+Memory = Annotated[ByteSize, BeforeValidator(_in_binary_units), Field(ge=16 << 20), WithJsonSchema(SCALAR)]
 Length = Annotated[int, Field(ge=0)]
 Shape = Annotated[Length | list[Length], BeforeValidator(_as_shape)]
 
@@ -146,9 +153,14 @@ class BlockSection(IndexSection):
     )
     requirements: Texts = Field([], description="More packages for this block's environments.")
     interpreter: str | None = Field(None, description="A Python that already holds the framework.")
-    image: str | None = None
-    dockerfile: str | None = None
-    base_image: str | None = None
+    isolation: Isolation | None = Field(None, description="Omitted: as at the top level.")
+    image: str | None = Field(
+        None, description="An image that already holds the framework. May hold {version}."
+    )
+    dockerfile: str | None = Field(None, description="Built with the argument VERSION.")
+    build_args: dict[str, Text] = Field({}, description="More arguments for `dockerfile`.")
+    base_image: str | None = Field(None, description="What a built image starts from. May hold {python}.")
+    memory: Memory | None = Field(None, description="A container's limit, such as 4g.")
 
 
 def _model_shorthand(value: Any) -> Any:
@@ -168,7 +180,9 @@ class MatrixFile(IndexSection):
     known: Annotated[list[KnownSection], BeforeValidator(_as_list)] = []
     reference: SelectorSection | None = Field(None, description="The default for every case.")
     timeout: Seconds | None = Field(None, description="Seconds for each cell.")
-    isolation: Literal["venv", "docker"] = "venv"
+    isolation: Isolation = Field("venv", description="docker: a container is built for each release.")
+    base_image: str | None = Field(None, description="The default for every block that is built from wheels.")
+    memory: Memory | None = Field(None, description="The default for every container.")
 
 
 def json_schema() -> dict[str, Any]:

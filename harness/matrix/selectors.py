@@ -9,7 +9,7 @@ from harness.domain.plan import Selector
 from harness.errors import BadInput, Location, suggest
 from harness.frameworks import FRAMEWORKS
 from harness.matrix.blocks import Block
-from harness.matrix.reading import typed_version
+from harness.matrix.reading import device_name, typed_version
 
 
 class SelectorReader:
@@ -49,7 +49,7 @@ class SelectorReader:
     def _value(self, key: str, typed: str) -> str:
         if key == "version":
             return typed if typed == versions.INSTALLED else typed_version(typed)
-        value = typed.lower() if key in ("framework", "device") else typed
+        value = device_name(typed) if key == "device" else typed.lower() if key == "framework" else typed
         if value in self._names[key]:
             return value
         if key == "device" and any(framework.find_device(value) for framework in FRAMEWORKS.values()):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from harness.errors import BadInput
 from harness.matrix.document import Document
-from harness.matrix.schema import MatrixFile, BadKey
+from harness.matrix.schema import BadKey, MatrixFile
 
 EXAMPLES = {
     "cases": "cases: {my-model: {model: model.onnx}}",
@@ -26,6 +26,8 @@ EXAMPLES = {
     "include": "include: [{block: onnxruntime, version: 1.17.3}]",
     "known": "known: [{case: my-model, version: 1.19, reason: why}]",
     "timeout": "timeout: 60",
+    "memory": "memory: 4g",
+    "isolation": "isolation: docker",
     "seed": "seed: 1",
 }
 WANTED = {

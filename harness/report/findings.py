@@ -12,6 +12,7 @@ from harness.domain.status import FAILURES, INCONCLUSIVE, STATUSES
 from harness.report.text import counted, joined, one_line, shortened
 
 MOST_OF_A_KIND = 20
+MOST_NODES = 5
 MESSAGE_LIMIT = 240
 VERBS = {
     "mismatch": "is wrong",
@@ -25,7 +26,12 @@ VERBS = {
 
 def findings(run: Run) -> list[str]:
     failures = sorted(_failures(run.cells), key=lambda found: found[0])
-    kinds = ([text for _, text in failures], list(_inconclusive(run.cells)), list(_ignored_flags(run.cells)))
+    kinds = (
+        [text for _, text in failures],
+        list(_inconclusive(run.cells)),
+        list(_ignored_flags(run.cells)),
+        list(_card_notes(run.cells)),
+    )
     sentences = []
     for kind in kinds:
         sentences += kind[:MOST_OF_A_KIND]
@@ -161,3 +167,18 @@ def _ignored_flags(cells: Sequence[CellResult]) -> Iterator[str]:
     for (block, device, setting, actual), group in groups.items():
         found = "" if actual == "None" else f" (found: {actual})"
         yield f"'{setting}' did not take effect in {block} {_releases(group)}, on {device}{found}."
+
+
+def _card_notes(cells: Sequence[CellResult]) -> Iterator[str]:
+    groups: dict[tuple[str, str, str], list[CellResult]] = defaultdict(list)
+    for cell in cells:
+        notes = list(cell.warnings)
+        if cell.placement == "partial" and cell.cpu_nodes:
+            listing = ", ".join(cell.cpu_nodes[:MOST_NODES]) + (
+                ", ..." if cell.cpu_nodes[MOST_NODES:] else ""
+            )
+            notes.append(f"{counted(len(cell.cpu_nodes), 'node')} of {cell.case} ran on the CPU: {listing}")
+        for note in notes:
+            groups[cell.block, cell.device, note].append(cell)
+    for (block, device, note), group in groups.items():
+        yield _sentence(f"In {block} {_releases(group)}, on {device}, {note}")

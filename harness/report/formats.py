@@ -33,14 +33,30 @@ def render_plan(cells: Sequence[CellIdentity], output_format: str) -> str:
         return _json(None, cells)
     if output_format == "csv":
         return _csv([cell.model_dump() for cell in cells], LISTED)
+    rows = [[cell.id, cell.package, cell.requested] for cell in cells]
+    table = _listing(rows, ("case/block/version/device/config", "package", "requested"), output_format)
+    return f"{table}\n\n{counted(len(cells), 'cell')}."
+
+
+def render_checks(checks: list[dict[str, Any]], output_format: str) -> str:
+    if output_format == "json":
+        return json.dumps({"schema": SCHEMA, "checks": checks}, indent=1)
+    if output_format == "csv":
+        return _csv(checks, list(checks[0]))
+    details = (". ".join(filter(None, (each["found"], each["cure"]))) for each in checks)
+    rows = [[each["topic"], each["name"], "yes" if each["ok"] else "no", next(details)] for each in checks]
+    return _listing(rows, ("", "", "here", "details"), output_format, widths=[None, None, None, 70])
+
+
+def _listing(
+    rows: list[list[str]], headers: Sequence[str], output_format: str, widths: list[int | None] | None = None
+) -> str:
     from tabulate import tabulate
 
-    escape, style = (markdown, "github") if output_format == "markdown" else (one_line, "simple")
-    rows = [[escape(text) for text in (cell.id, cell.package, cell.requested)] for cell in cells]
-    table = tabulate(
-        rows, ("case/block/version/device/config", "package", "requested"), style, disable_numparse=True
-    )
-    return f"{table}\n\n{counted(len(cells), 'cell')}."
+    if output_format == "markdown":
+        return tabulate([list(map(markdown, row)) for row in rows], headers, "github", disable_numparse=True)
+    lines = [list(map(one_line, row)) for row in rows]
+    return tabulate(lines, headers, disable_numparse=True, maxcolwidths=widths)
 
 
 def _json(folder: str | None, cells: Sequence[CellIdentity], **header: Any) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import harness
 from harness.domain.case import Case, Reference
-from harness.domain.plan import Cell
+from harness.domain.plan import Cell, ContainerSpec
 from harness.domain.results import HostInfo
 from harness.hashing import hash_files, hash_values
 
@@ -25,4 +25,5 @@ def case_key(case: Case, reference: Reference, host: HostInfo) -> str:
 
 
 def cell_key(cell: Cell, shared: str, environment_fingerprint: str) -> str:
-    return hash_values(shared, environment_fingerprint, cell.device, cell.settings)
+    sandbox = cell.environment.sandbox if isinstance(cell.environment, ContainerSpec) else None
+    return hash_values(shared, environment_fingerprint, cell.device, cell.settings, sandbox)

@@ -10,13 +10,25 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.domain.case import Case
-from harness.domain.plan import Cell, EnvironmentSpec, InterpreterSpec, NoEnvironment, VirtualEnvSpec
+from harness.domain.plan import (
+    Cell,
+    ContainerSpec,
+    EnvironmentSpec,
+    InterpreterSpec,
+    NoEnvironment,
+    VirtualEnvSpec,
+)
 from harness.domain.results import Failure, HostInfo
 from harness.envs.cache import Cache
-from harness.envs.client import Launch
+from harness.envs.docker.container import Dock
+from harness.envs.docker.engine import Engine, is_remote
+from harness.envs.docker.environment import ContainerEnvironment
+from harness.envs.docker.images import Workshop
 from harness.envs.environment import Environment
 from harness.envs.hardware import absence
+from harness.envs.installer import Installer
 from harness.envs.interpreter import Interpreter
+from harness.envs.local import LocalSite
 from harness.envs.processes import Processes
 from harness.envs.virtualenv import VirtualEnv
 from harness.errors import Unavailable
@@ -34,9 +46,10 @@ class Lab:
         self.host = host
         self.processes = Processes()
         self.quiet = Quiet(cache.locks, self.processes.check)
-        self.evaluator = WorkerPool(_evaluator_launch, scratch, self.processes)
+        self.evaluator = WorkerPool(self._evaluator_site, scratch, self.processes)
         self._scratch = scratch
-        self._progress = progress
+        installer = Installer(cache.downloads, scratch, self.processes)
+        self._shop = Workshop(Dock(Engine(cache), self.processes, scratch), cache, installer, progress.say)
         self._pools = [self.evaluator]
         self._environments: list[Environment] = []
         self._stations: dict[EnvironmentSpec, Station | Unavailable] = {}
@@ -50,14 +63,18 @@ class Lab:
             return Failure(kind="unsupported", stage="load", message=message, lack="format")
         if case.obstacle is not None:
             return Failure(kind="unsupported", stage="inputs", message=case.obstacle)
-        if reason := absence(framework.device(cell.device).hardware, self.host):
+        if reason := self.device_absence(cell):
             return Failure(kind="unavailable", stage="device", message=reason)
         if isinstance(cell.environment, NoEnvironment):
             return Failure(kind="unavailable", stage="environment", message=cell.environment.reason)
         return None
 
-    def has_device(self, cell: Cell) -> bool:
-        return absence(FRAMEWORKS[cell.framework].device(cell.device).hardware, self.host) is None
+    def device_absence(self, cell: Cell) -> str | None:
+        """Another machine's devices are found by trying them in a container."""
+        if isinstance(cell.environment, ContainerSpec) and is_remote():
+            return None
+        device = FRAMEWORKS[cell.framework].device(cell.device)
+        return absence(device.hardware, self.host, device.card)
 
     def station(self, spec: EnvironmentSpec) -> Station:
         """Opened once, by whichever thread asks first. Raises Unavailable."""
@@ -84,21 +101,24 @@ class Lab:
         for environment in self._environments:
             environment.close()
 
-    def _open(self, spec: VirtualEnvSpec | InterpreterSpec) -> Station:
-        environment: Environment = (
-            VirtualEnv(spec, self.cache, self._scratch, self.processes, self._progress.say)
-            if isinstance(spec, VirtualEnvSpec)
-            else Interpreter(spec)
-        )
-        pool = WorkerPool(environment.launch, self._scratch, self.processes)
+    def _environment(self, spec: VirtualEnvSpec | InterpreterSpec | ContainerSpec) -> Environment:
+        if isinstance(spec, VirtualEnvSpec):
+            return VirtualEnv(spec, self.cache, self._shop.installer, self._shop.say)
+        if isinstance(spec, InterpreterSpec):
+            return Interpreter(spec, self.processes)
+        return ContainerEnvironment(spec, self._shop, self.host)
+
+    def _open(self, spec: VirtualEnvSpec | InterpreterSpec | ContainerSpec) -> Station:
+        environment = self._environment(spec)
+        pool = WorkerPool(environment.site, self._scratch, self.processes)
         self._environments.append(environment)
         self._pools.append(pool)
         framework = FRAMEWORKS[spec.framework]
         control = control_case(framework, self._scratch / uuid.uuid4().hex)
-        return Station(environment, framework, pool, control, self.quiet)
+        return Station(environment, framework, pool, control, self.quiet, self.host)
 
-
-def _evaluator_launch(variables: Mapping[str, str]) -> Launch:
-    # The worker starts in another folder, and the host may have found onnx through a relative path.
-    search_path = os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))
-    return Launch(sys.executable, "evaluator", {**os.environ, "PYTHONPATH": search_path, **variables})
+    def _evaluator_site(self, variables: Mapping[str, str]) -> LocalSite:
+        # The worker starts in another folder, and the host may have found onnx through a relative path.
+        search_path = os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))
+        merged = {**os.environ, "PYTHONPATH": search_path, **variables}
+        return LocalSite(sys.executable, "evaluator", merged, self.processes)

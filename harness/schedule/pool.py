@@ -10,16 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.domain.outcome import Job, Outcome
-from harness.envs.client import Hello, Launch, Worker
+from harness.envs.client import Hello, Worker
 from harness.envs.processes import Processes
+from harness.envs.site import Site
 from harness.worker.protocol import SECOND_INPUT_STAGES
 
 
 class WorkerPool:
     def __init__(
-        self, launch: Callable[[Mapping[str, str]], Launch], scratch: Path, processes: Processes
+        self, site: Callable[[Mapping[str, str]], Site], scratch: Path, processes: Processes
     ) -> None:
-        self._launch = launch
+        self._site = site
         self._scratch = scratch
         self._processes = processes
         self._guard = threading.Lock()
@@ -52,7 +53,7 @@ class WorkerPool:
         key = (frozenset(variables.items()), fork_safe)
         with self._guard:
             worker = self._idle[key].pop() if self._idle.get(key) else None
-        worker = worker or Worker(self._launch(variables), self._scratch, self._processes, fork_safe)
+        worker = worker or Worker(self._site(variables), self._scratch, self._processes, fork_safe)
         try:
             yield worker
         finally:

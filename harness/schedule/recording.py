@@ -12,26 +12,32 @@ import numpy as np
 from harness.domain.case import Reference
 from harness.domain.outcome import Outcome
 from harness.domain.plan import Cell, KnownFailure
-from harness.domain.results import CellResult, HostInfo, Latency
+from harness.domain.results import CellResult, Gpu, HostInfo, Latency
 from harness.envs.hardware import gpu_for
 from harness.frameworks import FRAMEWORKS
 from harness.judge.verdict import Verdict
+from harness.schedule.cards import card_warnings
 
 MESSAGE_LIMIT = 4000
-FIRST_WITH_TF32 = 8
 
 
 def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellResult:
     hardware = FRAMEWORKS[cell.framework].device(cell.device).hardware
-    gpu = gpu_for(hardware, host)
+    gpu = _card(cell, host)
     fields = {
         **cell.identity().model_dump(),
         "host": host.name,
         "hardware": host.cpu if hardware == "cpu" else gpu.name if gpu else None,
         "driver": gpu.driver if gpu else None,
+        "compute_capability": gpu.compute_capability if gpu else None,
         **verdict_fields(verdict),
     }
     return CellResult(**{**fields, **facts})
+
+
+def _card(cell: Cell, host: HostInfo) -> Gpu | None:
+    device = FRAMEWORKS[cell.framework].device(cell.device)
+    return gpu_for(device.hardware, host, device.card)
 
 
 def verdict_fields(verdict: Verdict) -> dict[str, Any]:
@@ -48,9 +54,10 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def observed_fields(cell: Cell, outcome: Outcome) -> dict[str, Any]:
+def observed_fields(cell: Cell, outcome: Outcome, host: HostInfo) -> dict[str, Any]:
+    warnings = card_warnings(outcome, _card(cell, host))
     if outcome.failure is not None:
-        return {}
+        return {"warnings": warnings}
     seen = outcome.observation
     variables = [
         {"key": f"env.{name}", "requested": value, "state": "unverified"}
@@ -62,17 +69,9 @@ def observed_fields(cell: Cell, outcome: Outcome) -> dict[str, Any]:
         "threads": seen.threads,
         "flags": [*seen.flags, *variables],
         "runs": outcome.runs,
+        "warnings": warnings,
     }
     return {**fields, "hardware": seen.device_name} if seen.device_name and cell.device != "cpu" else fields
-
-
-def on_this_card(outcome: Outcome, host: HostInfo) -> Outcome:
-    """A framework reports that TF32 is allowed. Only newer cards have it."""
-    gpu = gpu_for("nvidia", host)
-    major = (gpu.compute_capability or "").partition(".")[0] if gpu else ""
-    if outcome.observation.precision == "tf32" and major.isdecimal() and int(major) < FIRST_WITH_TF32:
-        return replace(outcome, observation=outcome.observation.model_copy(update={"precision": "f32"}))
-    return outcome
 
 
 def with_known(result: CellResult, cell: Cell, known: tuple[KnownFailure, ...]) -> CellResult:

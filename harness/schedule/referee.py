@@ -47,9 +47,7 @@ class Referee:
         try:
             if obstacle := self._lab.obstacle(cell, case):
                 raise Unavailable(obstacle.message)
-            job = job_for(
-                case, FRAMEWORKS[cell.framework].device(cell.device).target, cell.settings, "repeat"
-            )
+            job = job_for(case, cell.device, cell.settings, "repeat")
             ballot = ballot_from(cell.id, self._lab.station(cell.environment).run(job), case)
         except Unavailable as error:
             ballot = _absent(cell.id, error)
@@ -101,7 +99,7 @@ class Referee:
         cells = [
             cell
             for cell in self._plan.cells
-            if cell.framework == framework.name and self._lab.has_device(cell)
+            if cell.framework == framework.name and not self._lab.device_absence(cell)
         ]
         cells.sort(key=lambda cell: versions.sort_key(cell.version), reverse=True)
         yield from dict.fromkeys(cell.environment for cell in cells)

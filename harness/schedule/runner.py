@@ -120,19 +120,19 @@ class Runner:
             result = result.model_copy(update={"requested": cell.requested})
             self._finish(self._writer.adopt(result, self._earlier_folder))
             return
-        outcome = recording.on_this_card(station.run(self._job(cell, "repeat")), self._lab.host)
+        outcome = station.run(self._job(cell, "repeat"))
         verdict = judge_cell(outcome, case, reference, station.framework)
         result = recording.record(
             cell,
             verdict,
-            self._lab.host,
+            station.host,
             package=station.package,
             version=station.version,
             environment=station.info,
             reference=reference.description,
             precision=None if outcome.failure else context_for(case, outcome.observation.precision).precision,
             key=key,
-            **recording.observed_fields(cell, outcome),
+            **recording.observed_fields(cell, outcome, station.host),
         )
         self._add(cell, result, recording.attachments(outcome, verdict, reference, "log.txt"))
         shutil.rmtree(outcome.folder, ignore_errors=True)
@@ -141,7 +141,7 @@ class Runner:
         result, reference = self._results[cell.id], self._references[cell.case].result()[0]
         try:
             with self._lab.quiet.hold(alone=True) as was_alone:
-                outcome = recording.on_this_card(station.run_now(self._job(cell, "time")), self._lab.host)
+                outcome = station.run_now(self._job(cell, "time"))
         except Unavailable as error:
             self._progress.warn(f"{cell.id} was not timed: {error}")
             return
@@ -158,8 +158,7 @@ class Runner:
         shutil.rmtree(outcome.folder, ignore_errors=True)
 
     def _job(self, cell: Cell, purpose: Purpose) -> Job:
-        target = FRAMEWORKS[cell.framework].device(cell.device).target
-        return job_for(self._cases[cell.case], target, cell.settings, purpose)
+        return job_for(self._cases[cell.case], cell.device, cell.settings, purpose)
 
     def _record_failure(self, cell: Cell, failure: Failure) -> None:
         verdict = judge_failure(failure, FRAMEWORKS[cell.framework])

@@ -1,6 +1,6 @@
 """Start the worker in any interpreter, without putting the host's packages on its path.
 
-Usage: python launch.py (serve | job) ADAPTER FOLDER [--spawn]
+Usage: python launch.py (serve | job) ADAPTER FOLDER [--spawn] [--tidy]
 """
 
 import importlib

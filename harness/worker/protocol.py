@@ -1,8 +1,8 @@
 """The files through which host and worker talk.
 
 The host writes JOB in a new folder and sends that folder's name as a line of JSON on the worker's
-stdin. The worker rings BELL on its original stdout when EXIT is written. The pipes carry no data,
-because frameworks print.
+stdin; an empty line ends it. The worker rings BELL on its original stdout when EXIT is written.
+The pipes carry no data, because frameworks print.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ RESULT = "result.json"
 EXIT = "exit.json"
 LOG = "log.txt"
 BELL = b"\ninfermatrix-ready\n"
+HEARTBEAT_S = 10.0
+"""During a job the worker writes a byte this often, so that the host can tell it from a dead one."""
 
 # Stages in which a raised exception is our own trouble (a full disk, say), and not the framework's.
 OWN_STAGES = ("start", "save", "inspect")

@@ -11,6 +11,7 @@ import os
 import platform
 import resource
 import select
+import shutil
 import signal
 import sys
 import time
@@ -39,10 +40,14 @@ def main(arguments: list[str]) -> None:
     # Again, because Paddle installs a handler of its own on import.
     signal.signal(signal.SIGTERM, _leave)
     os.write(bell, protocol.BELL)
+    job_folder = None
     while adapter is not None:
         line = sys.stdin.buffer.readline()
-        if not line:
+        if not line.strip():
             break
+        # The host has copied the last job's folder by now.
+        if "--tidy" in arguments and job_folder is not None:
+            shutil.rmtree(job_folder, ignore_errors=True)
         job_folder = json.loads(line)
         spawn_as = adapter_name if "--spawn" in arguments else None
         protocol.write_json(job_folder, protocol.EXIT, _supervise(adapter, job_folder, bell, spawn_as))
@@ -98,7 +103,7 @@ def _supervise(adapter: Any, folder: str, bell: int, spawn_as: str | None) -> di
             os._exit(1)
     os.close(held_by_child)
     try:
-        return _wait(pid, ended, folder, timeout_s)
+        return _wait(pid, ended, bell, folder, timeout_s)
     finally:
         os.close(ended)
         # The cell's own children end with it.
@@ -106,12 +111,16 @@ def _supervise(adapter: Any, folder: str, bell: int, spawn_as: str | None) -> di
             os.killpg(pid, signal.SIGKILL)
 
 
-def _wait(pid: int, ended: int, folder: str, timeout_s: float) -> dict[str, Any]:
+def _wait(pid: int, ended: int, bell: int, folder: str, timeout_s: float) -> dict[str, Any]:
     watched, mark, deadline = [0, ended], 0, time.monotonic() + max(timeout_s, START_S)
+    next_beat = time.monotonic() + protocol.HEARTBEAT_S
     while time.monotonic() < deadline:
+        if time.monotonic() > next_beat:
+            os.write(bell, b".")
+            next_beat = time.monotonic() + protocol.HEARTBEAT_S
         ready = select.select(watched, [], [], POLL_S if ended in watched else 0.001)[0]
         if 0 in ready:
-            # The host sends nothing during a job, so this is its end of the pipe closing.
+            # The host sends nothing during a job, so this is it leaving.
             os.kill(pid, signal.SIGKILL)
             _leave()
         if ended in ready:

@@ -8,11 +8,18 @@ import os
 from typing import Any
 
 from .base import Adapter, Tensors, Unsupported, read_back, unverified
+from .cuda_wheels import load_cuda_wheels
 
 ort: Any = importlib.import_module("onnxruntime")
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
-PROVIDERS = {"cpu": [CPU], "cuda": [CUDA, CPU], "tensorrt": [TENSORRT, CUDA, CPU]}
+PROVIDERS = {
+    "cpu": [CPU],
+    "cuda": [CUDA, CPU],
+    "tensorrt": [TENSORRT, CUDA, CPU],
+    "rocm": ["ROCMExecutionProvider", CPU],
+    "migraphx": ["MIGraphXExecutionProvider", CPU],
+}
 NOT_ATTRIBUTES = ("disabled_optimizers", "config_entries", "provider_options")
 BOOLEANS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 TF32_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention", "Einsum", "LSTM", "GRU", "RNN", "TRTKernel")
@@ -23,8 +30,8 @@ class OnnxRuntime(Adapter):
 
     def load(self) -> None:
         ort.disable_telemetry_events()
-        if self.device != "cpu" and hasattr(ort, "preload_dlls"):
-            ort.preload_dlls()
+        if CUDA in PROVIDERS[self.device]:
+            load_cuda_wheels(os.path.dirname(os.path.dirname(ort.__file__)))
         self.provider = PROVIDERS[self.device][0]
         self.attributes = {key: value for key, value in self.settings.items() if key not in NOT_ATTRIBUTES}
         self.session = self._create_session(self._options())
@@ -97,7 +104,7 @@ class OnnxRuntime(Adapter):
                 return precision
         allowed = active.get("use_tf32", "1") == "1" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
         used = any(part in operator for operator in operators for part in TF32_OPERATORS)
-        return "tf32" if allowed and used else "f32"
+        return "tf32" if CUDA in PROVIDERS[self.device] and allowed and used else "f32"
 
     def _flags(self, options: Any, active: dict[str, str]) -> list[dict[str, Any]]:
         flags = []

@@ -1,0 +1,190 @@
+"""One running container, which does nothing until it is asked."""
+
+from __future__ import annotations
+
+import platform
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.domain.plan import Sandbox
+from harness.envs.docker.archives import packed, unpack_files
+from harness.envs.docker.engine import HOST_LABEL, RUN_LOCK_LABEL, Engine
+from harness.envs.docker.passthrough import CURES, Passthrough, passthroughs
+from harness.envs.processes import Processes
+from harness.errors import Unavailable
+
+SHARED_MEMORY = "1g"
+
+
+@dataclass(frozen=True)
+class Dock:
+    """What every container of a run needs."""
+
+    engine: Engine
+    processes: Processes
+    scratch: Path
+
+
+class SocketLink:
+    """The engine frames each write of the worker's, which leaves the bell in one piece."""
+
+    def __init__(self, stream: Any, engine: Engine | None = None, execution: str = "") -> None:
+        self._stream = stream
+        self._socket = getattr(stream, "_sock", stream)
+        self._engine = engine
+        self._execution = execution
+
+    def fileno(self) -> int:
+        return int(self._socket.fileno())
+
+    def receive(self) -> bytes:
+        try:
+            return bytes(self._socket.recv(1 << 16))
+        except OSError:
+            return b""
+
+    def send(self, data: bytes) -> None:
+        with suppress(OSError, ValueError):
+            self._socket.sendall(data)
+
+    def exit_status(self) -> int:
+        assert self._engine is not None
+        with self._engine.calling("say how the worker ended"):
+            for _ in range(50):
+                state = self._engine.api.exec_inspect(self._execution)
+                if not state["Running"]:
+                    break
+                time.sleep(0.1)
+        status = int(state["ExitCode"] or 0)
+        return 128 - status if status > 128 else status
+
+    def close(self) -> None:
+        # Podman does not pass on the closing of stdin.
+        self.send(b"\n")
+        with suppress(OSError, AttributeError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError, ValueError):
+            self._stream._response.close()
+        self._socket.close()
+
+
+class Container:
+    """It waits on its stdin, which we hold, so it ends and removes itself when we die."""
+
+    def __init__(
+        self, dock: Dock, image: str, sandbox: Sandbox, way: Passthrough, groups: Sequence[str] = ()
+    ) -> None:
+        self._dock = dock
+        self._lifeline: SocketLink | None = None
+        engine = self._engine = dock.engine
+        dock.processes.check()
+        with engine.calling("create a container"):
+            settings = engine.api.create_host_config(
+                auto_remove=True,
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                network_mode="bridge" if sandbox.network else "none",
+                mem_limit=sandbox.memory_bytes,
+                memswap_limit=sandbox.memory_bytes,
+                shm_size=SHARED_MEMORY,
+                devices=[f"{node}:{node}:rw" for node in way.nodes],
+                group_add=list(groups),
+                **way.options,
+            )
+            self.id: str = engine.api.create_container(
+                image,
+                entrypoint=["sh", "-c", "read -r line"],
+                command=["infermatrix"],
+                stdin_open=True,
+                labels={HOST_LABEL: platform.node(), RUN_LOCK_LABEL: str(dock.scratch / "lock")},
+                healthcheck={"Test": ["NONE"]},
+                host_config=settings,
+                use_config_proxy=sandbox.network,
+            )["Id"]
+        dock.processes.on_stop.append(self.close)
+        try:
+            with engine.calling("start a container"):
+                self._lifeline = SocketLink(
+                    engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1})
+                )
+                engine.api.start(self.id)
+            dock.processes.check()
+        except BaseException:
+            self.close()
+            raise
+
+    def is_running(self) -> bool:
+        import docker.errors
+
+        with self._engine.calling("look at a container"), suppress(docker.errors.NotFound):
+            return bool(self._engine.api.inspect_container(self.id)["State"]["Running"])
+        return False
+
+    def ask(self, command: Sequence[str]) -> str:
+        """What it prints, or nothing if it fails."""
+        quietly = ["sh", "-c", 'answer=$("$@" 2>/dev/null) && echo "$answer"', "sh", *command]
+        with self._engine.calling("run a command in a container"):
+            execution = self._engine.api.exec_create(self.id, quietly, stderr=False)
+            return str(self._engine.api.exec_start(execution).decode(errors="replace")).strip()
+
+    def start(self, command: Sequence[str], variables: Mapping[str, str]) -> SocketLink:
+        with self._engine.calling("start a worker"):
+            execution = self._engine.api.exec_create(
+                self.id, list(command), stdin=True, environment=dict(variables)
+            )
+            return SocketLink(
+                self._engine.api.exec_start(execution, socket=True), self._engine, execution["Id"]
+            )
+
+    def put(self, members: Mapping[str, Path | bytes | None]) -> None:
+        with (
+            packed(members, self._dock.scratch) as archive,
+            self._engine.calling("copy files into a container"),
+        ):
+            self._engine.api.put_archive(self.id, "/", archive)
+
+    def get(self, path: str, folder: Path) -> None:
+        with self._engine.calling("copy files out of a container"):
+            unpack_files(self._engine.api.get_archive(self.id, path)[0], folder)
+
+    def close(self) -> None:
+        if self.id:
+            identity, self.id = self.id, ""
+            self._engine.remove_container(identity)
+            if self._lifeline is not None:
+                self._lifeline.close()
+
+
+def open_container(dock: Dock, image: str, sandbox: Sandbox) -> Container:
+    """With its device, by the first way that works."""
+    faults = []
+    for way in passthroughs(sandbox.hardware, sandbox.card, dock.engine.is_podman):
+        try:
+            return _with_device(dock, image, sandbox, way)
+        except Unavailable as error:
+            if sandbox.hardware == "cpu":
+                raise
+            faults.append(error.cause)
+    cause = f"a container can't be given this device ({faults[0]}). {CURES[sandbox.hardware]}"
+    raise Unavailable(cause, "\n".join(faults[1:]))
+
+
+def _with_device(dock: Dock, image: str, sandbox: Sandbox, way: Passthrough) -> Container:
+    container = Container(dock, image, sandbox, way)
+    if way.proof and not container.ask(["sh", "-c", f"({way.proof}) && echo yes"]):
+        container.close()
+        raise Unavailable("the engine dropped the request")
+    if not way.nodes:
+        return container
+    # The groups are numbered by the engine's machine, which may not be this one, so the container is asked.
+    owners = container.ask(["find", *way.nodes, "-type", "c", "-exec", "stat", "-c", "%g", "{}", "+"])
+    groups = sorted(set(owners.split()) - {"0"})
+    if not groups:
+        return container
+    container.close()
+    return Container(dock, image, sandbox, way, groups)

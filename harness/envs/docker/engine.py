@@ -1,0 +1,141 @@
+"""The connection to Docker or Podman, and what we have made in it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness.envs.cache import Cache
+from harness.envs.index_settings import without_credentials
+from harness.errors import Unavailable
+from harness.hashing import hash_values
+from harness.locks import try_lock
+
+REPOSITORY = "infermatrix"
+CACHE_LABEL = "infermatrix.cache"
+HOST_LABEL = "infermatrix.host"
+RUN_LOCK_LABEL = "infermatrix.run-lock"
+TIMEOUT_S = 120
+START_ONE = "Start Docker or Podman's socket, or point DOCKER_HOST at an engine."
+
+
+def engine_address() -> str | None:
+    """DOCKER_HOST; or else a rootless Docker's or Podman's socket, if there is none in the usual place."""
+    if os.environ.get("DOCKER_HOST") or os.path.exists("/var/run/docker.sock"):
+        return os.environ.get("DOCKER_HOST") or None
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
+    sockets = (f"{runtime}/docker.sock", f"{runtime}/podman/podman.sock", "/run/podman/podman.sock")
+    return next((f"unix://{path}" for path in sockets if os.path.exists(path)), None)
+
+
+def is_remote() -> bool:
+    return not (engine_address() or "unix:").startswith(("unix:", "http+unix:"))
+
+
+class Engine:
+    def __init__(self, cache: Cache) -> None:
+        self.address = without_credentials(engine_address() or "its usual socket")
+        self.cache_id = hash_values(platform.node(), cache.root)[:12]
+        self._guard = threading.Lock()
+        self._api: Any = None
+
+    @property
+    def api(self) -> Any:
+        with self._guard:
+            self._api = self._api or self._connect()
+        return self._api
+
+    @cached_property
+    def version(self) -> dict[str, Any]:
+        with self.calling("report its version"):
+            return dict(self.api.version())
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        with self.calling("describe itself"):
+            return dict(self.api.info())
+
+    @property
+    def is_podman(self) -> bool:
+        return any("podman" in part["Name"].lower() for part in self.version.get("Components") or ())
+
+    @contextmanager
+    def calling(self, purpose: str) -> Iterator[None]:
+        """Whatever the engine does wrong is no release's fault."""
+        import docker.errors
+        import requests
+        import urllib3
+
+        try:
+            yield
+        except docker.errors.APIError as error:
+            cause = without_credentials(str(error.explanation or error))
+            raise Unavailable(f"the container engine could not {purpose}: {cause}") from None
+        except docker.errors.DockerException as error:
+            raise Unavailable(f"could not {purpose}: {without_credentials(str(error))}") from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError):
+            cause = f"the container engine at {self.address} stopped answering."
+            raise Unavailable(f"{cause} Start it, and add --resume to finish the run.") from None
+
+    def find_image(self, reference: str) -> dict[str, Any] | None:
+        import docker.errors
+
+        with self.calling(f"look for the image {reference}"), suppress(docker.errors.NotFound):
+            return dict(self.api.inspect_image(reference))
+        return None
+
+    def remove_container(self, identity: str) -> None:
+        with suppress(Unavailable), self.calling("remove a container"):
+            self.api.remove_container(identity, force=True, v=True)
+
+    def remove_abandoned_containers(self) -> None:
+        """Those of this machine's runs that were killed. A live run holds its lock."""
+        with self.calling("list containers"):
+            ours = self.api.containers(all=True, filters={"label": f"{HOST_LABEL}={platform.node()}"})
+        for container in ours:
+            lock = container["Labels"].get(RUN_LOCK_LABEL)
+            if lock and _is_free(Path(lock)):
+                self.remove_container(container["Id"])
+
+    def own_images(self) -> list[str]:
+        """By name as well as label, since a user's image inherits the labels of its base."""
+        with self.calling("list images"):
+            labelled = self.api.images(filters={"label": f"{CACHE_LABEL}={self.cache_id}"})
+        tags = (tag for image in labelled for tag in image.get("RepoTags") or ())
+        return sorted(
+            {tag for tag in tags if tag.rpartition(":")[0].split("/")[-1] == f"{REPOSITORY}-{self.cache_id}"}
+        )
+
+    def remove_image(self, tag: str) -> None:
+        with self.calling(f"remove the image {tag}"):
+            self.api.remove_image(tag)
+
+    def _connect(self) -> Any:
+        import docker
+
+        address = engine_address()
+        variables = {**os.environ, **({"DOCKER_HOST": address} if address else {})}
+        try:
+            return docker.from_env(environment=variables, timeout=TIMEOUT_S, use_ssh_client=True).api
+        except (docker.errors.DockerException, OSError, ImportError, NameError) as error:
+            if "Permission" in str(error):
+                cure = "Join the docker group, or use rootless Docker or Podman."
+                raise Unavailable(f"you may not use the container engine at {self.address}. {cure}") from None
+            log = without_credentials(str(error))
+            raise Unavailable(f"no container engine answers at {self.address}. {START_ONE}", log) from None
+
+
+def _is_free(lock: Path) -> bool:
+    try:
+        held = try_lock(lock) if lock.exists() else None
+    except OSError:
+        return False  # another user's run
+    if held is not None:
+        held.close()
+    return held is not None or not lock.exists()

@@ -1,0 +1,106 @@
+"""An environment that is a container. One serves all its cells, from the first check to the last timing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from harness.domain.plan import ContainerSpec, DockerfileImage, GivenImage, WheelImage
+from harness.domain.results import Gpu, HostInfo
+from harness.envs.client import Hello
+from harness.envs.docker.container import open_container
+from harness.envs.docker.dockerfile_image import dockerfile_image
+from harness.envs.docker.engine import is_remote
+from harness.envs.docker.images import Image, Workshop, proxy_variables
+from harness.envs.docker.site import ContainerSite, Guest
+from harness.envs.docker.streams import pull
+from harness.envs.docker.wheel_image import AS_OF_LABEL, wheel_image
+from harness.envs.environment import Environment, release_held
+from harness.envs.hardware import describe_cpu, gpu_for, nvidia_gpus
+from harness.errors import Unavailable
+from harness.frameworks import FRAMEWORKS
+
+# The first Python that has the framework; PATH comes first, as it would for the image's user.
+FIND_PYTHON = """
+finds="import importlib.util as u, sys; u.find_spec('$1') or sys.exit(1); print(sys.executable)"
+numbered=$(IFS=:; for folder in $PATH; do ls "$folder"/python3.*[0-9]; done)
+for python in python3 python $numbered /opt/*/bin/python3 /opt/*/envs/*/bin/python3 /*venv/bin/python3; do
+    "$python" -c "$finds" && break
+done
+"""
+
+
+class ContainerEnvironment(Environment):
+    kind = "container"
+
+    def __init__(self, spec: ContainerSpec, shop: Workshop, host: HostInfo) -> None:
+        self._spec = spec
+        self._shop = shop
+        self._framework = FRAMEWORKS[spec.framework]
+        # The engine numbers every card, and a cell only those that CUDA_VISIBLE_DEVICES leaves.
+        card = None if is_remote() else gpu_for("nvidia", host, spec.sandbox.card)
+        self._sandbox = replace(spec.sandbox, card=card.index) if card else spec.sandbox
+        self.label = _label(spec)
+
+    def prepare(self) -> None:
+        source, dock = self._spec.image, self._shop.dock
+        dock.engine.remove_abandoned_containers()
+        if isinstance(source, WheelImage):
+            self._image = wheel_image(source, self._sandbox, self._shop)
+        elif isinstance(source, DockerfileImage):
+            self._image = dockerfile_image(source, self._shop)
+        else:
+            self._image = Image(source.reference, pull(dock, source.reference, self._shop.say))
+        self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
+        self._python = self._spec.python or self._image.python or self._find_python()
+
+    def site(self, variables: Mapping[str, str]) -> ContainerSite:
+        proxies = proxy_variables() if self._sandbox.network else {}
+        merged = {**self._image.variables, **proxies, **self._framework.variables, **variables}
+        return ContainerSite(self._guest, self._python, self._framework.adapter, merged)
+
+    def release_in(self, hello: Hello) -> tuple[str, str]:
+        if isinstance(self._spec.image, WheelImage):
+            release = self._spec.image.wheels.release
+            return release.package, release.version
+        return release_held(hello, self._framework, self._spec.version, self.label)
+
+    def provenance(self) -> dict[str, str | None]:
+        return {
+            "image": self._image.reference,
+            "image_digest": self._image.digest,
+            "container": self._guest.container.id[:12],
+            "resolved_as_of": self._image.labels.get(AS_OF_LABEL) or None,
+        }
+
+    def machine(self, local: HostInfo) -> HostInfo:
+        if not is_remote():
+            return local
+        info, ask = self._shop.dock.engine.info, self._guest.container.ask
+        cards = nvidia_gpus(ask)
+        return HostInfo(
+            name=info["Name"],
+            platform=f"{info['OperatingSystem']} {info['KernelVersion']}",
+            cores=info["NCPU"],
+            # The container sees only its own card, which stands in for whichever number was asked for.
+            gpus=cards * ((self._sandbox.card or 0) + 1),
+            **describe_cpu(ask(["cat", "/proc/cpuinfo"]), info["Architecture"]),
+        )
+
+    def selecting(self, card: Gpu) -> dict[str, str]:
+        return {}
+
+    def _find_python(self) -> str:
+        python = self._guest.container.ask(["sh", "-c", FIND_PYTHON, "sh", self._framework.module])
+        if not python:
+            cure = "If it has one, give its path as `interpreter`."
+            raise Unavailable(f"no Python in {self.label} has {self._framework.module}. {cure}")
+        return python.splitlines()[-1]
+
+
+def _label(spec: ContainerSpec) -> str:
+    if isinstance(spec.image, GivenImage):
+        return f"the image {spec.image.reference}"
+    if isinstance(spec.image, DockerfileImage):
+        return f"the image from {spec.image.path.name}"
+    return f"{spec.image.wheels.release.package} {spec.image.wheels.release.version} in a container"

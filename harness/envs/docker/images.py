@@ -1,0 +1,77 @@
+"""What the three routes to an image share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.envs.cache import Cache
+from harness.envs.docker.container import Dock
+from harness.envs.docker.engine import CACHE_LABEL, REPOSITORY
+from harness.envs.docker.streams import Event, Say, build
+from harness.envs.installer import Installer
+from harness.locks import lock
+
+# The engine keeps these, and only these, out of an image's history.
+PROXY_VARIABLES = re.compile(r"(https?|ftp|no)_proxy", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Image:
+    reference: str
+    details: Event
+    python: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return str(self.details["Id"])
+
+    @property
+    def digest(self) -> str:
+        """The registry's, by which it can be pulled again; or else the engine's own."""
+        return str(next(iter(self.details.get("RepoDigests") or ()), self.id)).rpartition("@")[2]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.details["Config"].get("Labels") or {}
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What making an image needs."""
+
+    dock: Dock
+    cache: Cache
+    installer: Installer
+    say: Say
+
+    def cached(self, name: str, make: Callable[[str], Event]) -> tuple[str, Event]:
+        """The image for this recipe name. Two runs that need it make it once."""
+        engine = self.dock.engine
+        tag = f"{REPOSITORY}-{engine.cache_id}:" + re.sub(r"[^A-Za-z0-9_.-]", "_", name)[-128:].lstrip(".-")
+        with lock(self.cache.locks / f"{tag}.build", while_waiting=self.dock.processes.check):
+            return tag, engine.find_image(tag) or make(tag)
+
+    def build(
+        self, tag: str, label: str, arguments: Mapping[str, str], labels: Mapping[str, str], **options: Any
+    ) -> Event:
+        self.say(f"building {label}")
+        return build(
+            self.dock,
+            tag,
+            label,
+            self.say,
+            buildargs={**proxy_variables(), **arguments},
+            labels={**labels, CACHE_LABEL: self.dock.engine.cache_id},
+            # A proxy or a private index may be reachable only as the machine itself reaches it.
+            network_mode="host",
+            **options,
+        )
+
+
+def proxy_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if PROXY_VARIABLES.fullmatch(name)}

@@ -1,0 +1,91 @@
+"""Following a pull or a build, which report as streams of events."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from harness.envs.docker.container import Dock
+from harness.envs.index_settings import without_credentials
+from harness.errors import Unavailable
+
+Say = Callable[[str], None]
+Event = dict[str, Any]
+LOG_LINES = 60
+
+
+def pull(dock: Dock, reference: str, say: Say) -> Event:
+    """The image, pulled only if the engine lacks it."""
+    if (image := dock.engine.find_image(reference)) is not None:
+        return image
+    say(f"pulling {reference}")
+    layers: dict[str, bool] = {}
+    try:
+        for event in _events(
+            dock, "pull it", lambda: dock.engine.api.pull(reference, stream=True, decode=True)
+        ):
+            status = event.get("status", "")
+            if "error" in event:
+                raise Unavailable(without_credentials(event["error"]))
+            if status in ("Pulling fs layer", "Already exists", "Pull complete"):
+                layers[event["id"]] = status != "Pulling fs layer"
+            if status == "Pull complete":
+                say(f"pulling {reference}: {sum(layers.values())} of {len(layers)} layers")
+    except Unavailable as error:
+        cure = "Check its name, and `docker login` or `docker load` it."
+        raise Unavailable(
+            f"the image {reference} is not here, and can't be pulled. {cure}", error.cause
+        ) from None
+    return _made(dock, reference)
+
+
+def build(dock: Dock, tag: str, label: str, say: Say, **options: Any) -> Event:
+    def start() -> Iterable[Event]:
+        events: Iterable[Event] = dock.engine.api.build(
+            tag=tag, custom_context=True, rm=True, forcerm=True, decode=True, **options
+        )
+        return events
+
+    lines: list[str] = []
+    for event in _events(dock, f"build {label}", start):
+        lines += without_credentials(event.get("stream", "")).splitlines()
+        if event.get("stream", "").upper().startswith("STEP"):
+            say(f"building {label}: {lines[-1][:80]}")
+        if "error" in event:
+            cause = f"{label} could not be built: {without_credentials(event['error'])}"
+            raise Unavailable(cause, "\n".join(lines[-LOG_LINES:]))
+    return _made(dock, tag)
+
+
+def _made(dock: Dock, reference: str) -> Event:
+    if (image := dock.engine.find_image(reference)) is None:
+        raise Unavailable(f"the container engine stopped before it had made {reference}. Run it again.")
+    return image
+
+
+def _events(dock: Dock, purpose: str, start: Callable[[], Iterable[Event]]) -> Iterator[Event]:
+    """Read by a thread that nothing waits for: a build can be silent for long, and Ctrl-C must work."""
+    events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
+
+    def read() -> None:
+        try:
+            with dock.engine.calling(purpose):
+                for event in start():
+                    events.put(event)
+        except Exception as error:
+            events.put(error)
+        events.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        dock.processes.check()
+        with suppress(queue.Empty):
+            event = events.get(timeout=0.1)
+            if event is None:
+                return
+            if isinstance(event, Exception):
+                raise event
+            yield event

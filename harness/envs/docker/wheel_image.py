@@ -1,0 +1,150 @@
+"""An image for one release: its wheels, laid on a base.
+
+They are installed here, by the same uv and the same recipe as a virtual environment, and copied in.
+So the build needs no index, proxy or certificate, and no credential can reach a layer.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.atomic import write_atomically
+from harness.domain.plan import Sandbox, WheelImage
+from harness.envs.docker.container import open_container
+from harness.envs.docker.images import Image, Workshop
+from harness.envs.docker.streams import Event, pull
+from harness.envs.hardware import tuning_variables
+from harness.envs.pythons import Python, fitting_minors
+from harness.envs.recipe import Recipe, write_recipe
+from harness.errors import Unavailable
+from harness.frameworks import FRAMEWORKS
+from harness.hashing import hash_values
+
+BASE_VARIABLE = "INFERMATRIX_BASE_IMAGE"
+DEFAULT_BASE = "python:{python}-slim"
+SITE = "/opt/infermatrix/site"
+AS_OF_LABEL = "infermatrix.resolved-as-of"
+NOBODY = "65534:65534"
+UV_GLIBC_MINORS = (17, 28, *range(31, 41))
+PROBE = """
+import ctypes, json, platform, sys
+def loads(name):
+    try: return bool(ctypes.CDLL(name))
+    except OSError: return False
+found = [name for name in sys.argv[1:] if loads(name)]
+print(json.dumps([sys.executable, sys.version_info[1], platform.machine(), platform.libc_ver()[1], found]))
+"""
+
+
+@dataclass(frozen=True)
+class Base:
+    python: str
+    minor: int
+    machine: str
+    glibc: str
+    libraries: list[str]
+
+    @property
+    def platform(self) -> str:
+        minor = int(self.glibc.split(".")[1])
+        return f"{self.machine}-manylinux_2_{max((m for m in UV_GLIBC_MINORS if m <= minor), default=17)}"
+
+
+def wheel_image(source: WheelImage, sandbox: Sandbox, shop: Workshop) -> Image:
+    spec = source.wheels
+    typed = source.base or os.environ.get(BASE_VARIABLE) or DEFAULT_BASE
+    reference = typed.replace("{python}", spec.python or f"3.{fitting_minors(spec)[0]}")
+    base_id = pull(shop.dock, reference, shop.say)["Id"]
+    base = _describe_base(reference, base_id, shop)
+    if spec.python is not None and fitting_minors(spec) != [base.minor]:
+        raise Unavailable(
+            f"{reference} has Python 3.{base.minor}, not {spec.python}. Give another `base_image`."
+        )
+    try:
+        fitting_minors(replace(spec, python=f"3.{base.minor}"))
+    except Unavailable as error:
+        raise Unavailable(
+            f"{error.cause}. Give a `base_image` with one of those, in place of {reference}."
+        ) from None
+    recipe = write_recipe(spec, Python(base.minor, base_id))
+
+    def make(tag: str) -> Event:
+        if sandbox.hardware != "cpu":
+            # Before gigabytes of CUDA wheels are fetched for a device that a container can't have.
+            open_container(shop.dock, base_id, sandbox).close()
+        return _build(tag, source, recipe, base, shop)
+
+    tag, details = shop.cached(recipe.name, make)
+    # As in a virtual environment, so that the two give the same results.
+    tuning = {name: value for name, value in tuning_variables().items() if name != "CUDA_VISIBLE_DEVICES"}
+    return Image(tag, details, base.python, tuning)
+
+
+def _describe_base(reference: str, identity: str, shop: Workshop) -> Base:
+    wanted = sorted(name for framework in FRAMEWORKS.values() for name in framework.system_libraries)
+    stored = shop.cache.listings / f"image-{hash_values(identity, PROBE, wanted)[:16]}.json"
+    with suppress(OSError, ValueError, TypeError):
+        return Base(*json.loads(stored.read_bytes()))
+    with closing(open_container(shop.dock, identity, Sandbox())) as container:
+        answers = (container.ask([python, "-c", PROBE, *wanted]) for python in ("python3", "python"))
+        answer = next(filter(None, answers), None)
+    base = Base(*json.loads(answer)) if answer else None
+    if answer is None or base is None or not base.glibc.startswith("2."):
+        raise Unavailable(f"{reference} needs Python 3 on its PATH, and glibc. Give another `base_image`.")
+    write_atomically(stored, answer)
+    return base
+
+
+def _build(tag: str, source: WheelImage, recipe: Recipe, base: Base, shop: Workshop) -> Event:
+    spec = source.wheels
+    label = f"an image of {spec.release.package} {spec.release.version}"
+    shop.say(f"fetching the wheels for {label}")
+    site = Path(tempfile.mkdtemp(dir=shop.dock.scratch))
+    destination = ["--python", sys.executable, "--target", str(site)]
+    destination += ["--python-version", f"3.{base.minor}", "--python-platform", base.platform]
+    as_of = shop.installer.install(spec, recipe, destination)
+    with tempfile.TemporaryFile(dir=shop.dock.scratch) as context:
+        with tarfile.open(fileobj=context, mode="w", dereference=True) as archive:
+            text = _dockerfile(recipe.python.request, spec.framework, base).encode()
+            entry = tarfile.TarInfo("Dockerfile")
+            entry.size = len(text)
+            archive.addfile(entry, io.BytesIO(text))
+            archive.add(site, "site", filter=_readable_by_all)
+        shutil.rmtree(site)
+        context.seek(0)
+        return shop.build(tag, label, {}, {AS_OF_LABEL: as_of or ""}, fileobj=context)
+
+
+def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    return entry
+
+
+def _dockerfile(base_id: str, framework_name: str, base: Base) -> str:
+    framework = FRAMEWORKS[framework_name]
+    lacking = " ".join(
+        apt for library, apt in framework.system_libraries.items() if library not in base.libraries
+    )
+    settings = " ".join(f"{name}={value}" for name, value in framework.variables.items())
+    imports = f"import zlib, numpy, {framework.module}"
+    lines = [
+        f"FROM {base_id}",
+        "USER 0",
+        *([f"RUN apt-get update && apt-get install -y --no-install-recommends {lacking}"] if lacking else []),
+        f"COPY site {SITE}",
+        f"ENV PYTHONPATH={SITE} HOME=/tmp {settings}",
+        # Compiles just the modules that an import needs. If it fails, the control model says why.
+        f"RUN HOME=/root PYTHONDONTWRITEBYTECODE= {base.python} -c '{imports}' || true",
+        f"USER {NOBODY}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,40 @@
+"""Where a worker runs: how it is started, and how files get to it and back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from harness.worker import protocol
+
+WORKER_FOLDER = Path(protocol.__file__).parent
+
+
+class Link(Protocol):
+    """A worker's stdin and stdout."""
+
+    def fileno(self) -> int: ...
+
+    def receive(self) -> bytes:
+        """Empty once the worker has ended."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def exit_status(self) -> int:
+        """Negative for a signal."""
+
+    def close(self) -> None: ...
+
+
+class Site(Protocol):
+    def start_worker(self, folder: Path, options: Sequence[str]) -> Link: ...
+
+    def place(self, files: Sequence[Path]) -> list[str]:
+        """Where the worker can read these files. The others stay beside the first."""
+
+    def send_folder(self, folder: Path) -> str:
+        """Where the worker can read this folder, and write to it."""
+
+    def fetch_folder(self, folder: Path) -> None:
+        """Bring back what the worker wrote there."""

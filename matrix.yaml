@@ -43,6 +43,11 @@ frameworks:
     configs:
       default: {}
       no-onednn: {mkldnn: off}
+  contained:                    # `unavailable` where no container engine runs
+    framework: onnxruntime
+    isolation: docker
+    cases: pad-pool
+    versions: [1.19.0, 1.21.0]
 
 exclude:
   - {config: unoptimised, version: [1.18, 1.21]}

@@ -43,3 +43,10 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """On a machine with an NVIDIA GPU: run examples/gpu.yaml, and check that each cell ran where it should."""
+    install(session)
+    session.run("python", "benchmarks/gpu.py", *session.posargs)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from project import ROOT, Project
 
+pytest_plugins = ["private_index", "engines"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 os.environ.setdefault("INFERMATRIX_CACHE", str(ROOT / ".pytest_cache" / "infermatrix"))

@@ -32,11 +32,13 @@ def control(suffix="onnx"):
 
 
 def require_python(version):
-    found = find_python(version)
-    if found is None and not os.environ.get("CI"):
-        pytest.skip(f"Python {version} is not installed")
-    assert found, f"CI must have Python {version}"
-    return found
+    require(find_python(version), f"Python {version}")
+
+
+def require(condition, what):
+    if not condition and not os.environ.get("CI"):
+        pytest.skip(f"this test needs {what}")
+    assert condition, f"CI must have {what}"
 
 
 def wait_until(condition, seconds=120):

@@ -115,6 +115,28 @@ def test_tensors_that_do_not_fit(prepare, keys, words):
         prepare(**keys)
 
 
+def test_inputs_that_the_graph_itself_rules_out(prepare, tmp_path):
+    def pair(operator, **attributes):
+        inputs = [declared("a", ["n", 8]), declared("b", ["n", 8])]
+        return save(
+            tmp_path / "p.onnx",
+            [node(operator, ["a", "b"], ["y"], **attributes)],
+            inputs,
+            [declared("y", ["n", 8])],
+        )
+
+    uneven = {"a": X, "b": np.ones((3, 8), "f4")}
+    with pytest.raises(BadInput, match="the axis 'n' is 2 in 'a', 3 in 'b'"):
+        prepare(pair("Add"), inputs=uneven)
+    assert set(prepare(pair("Concat", axis=0), inputs=uneven).inputs) == {"a", "b"}
+    lookup = [node("Gather", ["table", "ids"], ["y"])]
+    model = save(
+        tmp_path / "t.onnx", lookup, [declared("ids", [2], "i8")], [declared("y", None)], {"table": X}
+    )
+    with pytest.raises(BadInput, match="from 0 to 2, and indexes a table of 2"):
+        prepare(model, inputs={"ids": np.int64([0, 2])})
+
+
 def test_a_safe_cast_is_made_and_mentioned(prepare):
     case = prepare(inputs={"x": np.asfortranarray(X.astype(">f8"))})
     assert inputs_of(case)["x"].tobytes() == X.tobytes()

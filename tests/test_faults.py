@@ -52,6 +52,8 @@ def test_a_kill_as_for_lack_of_memory_costs_one_cell(project, victim):
     assert (killed["status"], killed["stage"], after["status"]) == ("crash", "infer", "pass")
     assert "out of memory" in killed["message"]
     assert is_gone(cell)
+    again = project.start("run", "--resume", "--no-timing")
+    assert wait_until(lambda: looping_cell(again))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

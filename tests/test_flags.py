@@ -27,6 +27,7 @@ def test_onnxruntime(project):
         ({"graph_optimization_level": "ORT_ENABLE_LAYOUT"}, "unsupported"),
         ({"enable_mem_pattern": "off"}, "applied"),
         ({"execution_mode": "ORT_PARALLEL"}, "applied"),
+        ({"inter_op_num_threads": 2}, "ignored"),
         ({"no_such_option": 1}, "unsupported"),
         ({"disabled_optimizers": ["NoSuchPass"]}, "unverified"),
         ({"config_entries": {"session.no_such_entry": 1}}, "unverified"),
@@ -82,10 +83,13 @@ def test_paddle(project):
     legacy = [
         ({"ir_optim": False}, "applied"),
         ({"mkldnn": False}, "applied"),
+        ({"mkldnn": True}, "applied"),
         ({"delete_passes": "conv_bn_fuse_pass"}, "applied"),
         ({"delete_passes": "no_such_pass"}, "ignored"),
     ]
     check(project, control("pdmodel"), "paddle", "3.2.2", legacy)
+    both = {"c": {"mkldnn": True, "ir_optim": False}}
+    assert states(project, control("pdmodel"), "paddle", "3.2.2", both) == {"c": "ignored"}
     check(project, case("onednn-interpolate-pir"), "paddle", "3.2.2", [({"ir_optim": False}, "ignored")])
 
 

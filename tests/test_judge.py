@@ -99,6 +99,13 @@ def test_the_tolerance_follows_the_precision_that_ran(error, passes_at):
     assert [precision for precision, status in statuses.items() if status == "pass"] == passes_at
 
 
+@pytest.mark.parametrize(("precision", "nodes", "error"), [("f32", 1, 0.03), ("f16", 400, 0.3)])
+def test_a_column_of_scores_is_not_judged_at_the_scale_of_the_boxes(precision, nodes, error):
+    detections = (RANDOM.random_sample((300, 6)) * [640, 640, 640, 640, 1, 80]).astype("f4")
+    wrong = changed(detections, np.s_[:, 4], detections[:, 4] + error)
+    assert judge(wrong, detections, precision=precision, node_count=nodes).region == "[:, 4]"
+
+
 def test_a_deep_graph_at_low_precision_admits_doubt_but_not_zeros_or_garbage():
     deep = {"precision": "bf16", "node_count": 1500}
     assert judge(X + NOISE * 0.02, X, **deep).status == "pass"

@@ -154,6 +154,13 @@ def test_include_adds_single_cells_after_exclude(tmp_path):
     ]
 
 
+def test_an_entry_that_matches_no_cell_is_pointed_out(tmp_path):
+    text = "frameworks: {onnxruntime: {devices: [cpu, cuda]}}\nexclude: {device: gpu}\nknown: {version: 1.2}"
+    warnings = plan_of(tmp_path, ONE_CASE + text).warnings
+    assert [each.rpartition(":")[0][-1] for each in warnings] == ["3", "4"]
+    assert plan_of(tmp_path, FULL).warnings == ()
+
+
 def test_only_takes_any_value_of_a_key_and_every_key(tmp_path):
     only = ["version=1.18", "version=latest", "device=CPU", "config=default"]
     assert [cell.version for cell in plan_of(tmp_path, FULL, only).cells] == ["1.18.1", "1.21.0"]

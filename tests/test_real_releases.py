@@ -9,11 +9,12 @@ from project import ROOT, case, control, require_python
 
 
 def test_the_shipped_matrix_shows_bugs_coming_and_going_and_stays_green(project):
-    finished = project.run(ROOT / "matrix.yaml", "--only", "device=cpu", timing=True)
+    finished = project.run(ROOT / "matrix.yaml", "--only", "device=cpu", "--isolation", "venv", timing=True)
     assert finished.code == 0
     assert {cell["id"]: cell["status"] for cell in finished.cells if cell["status"] != "pass"} == {
         "pad-pool/onnxruntime/1.19.0/cpu/default": "mismatch",
         "pad-pool/onnxruntime/1.20.1/cpu/default": "mismatch",
+        "pad-pool/contained/1.19.0/cpu/default": "mismatch",
         "reduce-transpose/openvino/2024.5.0/cpu/default": "mismatch",
         "conv-add/opencv/4.7.0.72/cpu/default": "mismatch",
         "interpolate/paddle/3.3.1/cpu/default": "error",

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from harness.cases.onnx_model import shape_conflict
 from harness.cases.tensor_files import UNNAMED
 from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
 from harness.errors import BadInput, suggest
@@ -33,7 +35,38 @@ def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[
             raise BadInput(
                 cause, f"Convert it as you mean it, such as with array.astype('{spec.dtype.name}')."
             )
+        _check_indices(tensor, spec, source)
     return fitted
+
+
+def check_together(inputs: Mapping[str, Tensor], model: Model) -> None:
+    """Exporters reuse axis names, so two lengths for one are refused only if the graph objects."""
+    lengths: dict[str, dict[str, int]] = defaultdict(dict)
+    for spec in model.inputs:
+        for axis, length in zip(
+            spec.shape or (), inputs[spec.name].shape if spec.name in inputs else (), strict=False
+        ):
+            if isinstance(axis, str):
+                lengths[axis][spec.name] = length
+    split = next((axis for axis, found in lengths.items() if len(set(found.values())) > 1), None)
+    if split and (conflict := shape_conflict(model.path, {name: t.shape for name, t in inputs.items()})):
+        listing = ", ".join(f"{length} in '{name}'" for name, length in lengths[split].items())
+        raise BadInput(
+            f"the axis '{split}' is {listing}, and the model can't take that: {conflict}", "Make them agree."
+        )
+
+
+def _check_indices(tensor: Tensor, spec: TensorSpec, source: str) -> None:
+    limit = spec.index_limit
+    if (
+        limit
+        and tensor.dtype.kind in "iu"
+        and tensor.size
+        and not -limit <= int(tensor.min()) <= int(tensor.max()) < limit
+    ):
+        span = f"{tensor.min()} to {tensor.max()}"
+        cause = f"'{spec.name}' in {source} runs from {span}, and indexes a table of {limit}"
+        raise BadInput(cause, "Check that it was made for this model, with the same tokenizer.")
 
 
 def fit_expected(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from harness.cases.files import check_weights, damaged
-from harness.cases.onnx_model import MANY_QUANTISERS
+from harness.cases.onnx_lineage import MANY_QUANTISERS
 from harness.domain.case import Model, TensorSpec
 from harness.domain.status import Precision
 
@@ -40,7 +41,10 @@ def _read(path: Path, net: ElementTree.Element) -> Model:
     for file in weights:
         check_weights(file, max(int(data.attrib["offset"]) + int(data.attrib["size"]) for data in constants))
     node_count = len(net.findall(".//layer")) - len(constants)
-    return Model(path, "ir", tuple(inputs), tuple(outputs), node_count, _precision(net), weights)
+    precision = _precision(net)
+    outputs = [replace(output, precision=precision) for output in outputs]
+    is_compressed = any(data.get("element_type") in ("f16", "bf16") for data in constants)
+    return Model(path, "ir", tuple(inputs), tuple(outputs), node_count, weights, is_compressed)
 
 
 def _spec(layer: ElementTree.Element, port_id: str | None, unnamed: str) -> TensorSpec:
@@ -67,5 +71,6 @@ def _dtype(precision: str) -> np.dtype[Any] | None:
 def _precision(net: ElementTree.Element) -> Precision:
     if len(net.findall(".//layer[@type='FakeQuantize']")) >= MANY_QUANTISERS:
         return "int8"
-    used = {port.get("precision") for port in net.iter("port")}
+    computing = [layer for layer in net.iter("layer") if layer.get("type") != "Const"]
+    used = {port.get("precision") for layer in computing for port in layer.findall("output/port")}
     return "bf16" if "BF16" in used else "f16" if "FP16" in used else "f32"

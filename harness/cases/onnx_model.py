@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from harness.cases.files import check_weights, damaged
+from harness.cases.onnx_lineage import Lineage, all_nodes, constants_in, trace
 from harness.domain.case import Model, TensorSpec
-from harness.domain.status import Precision
+from harness.domain.status import coarsest
 from harness.errors import BadInput
 
 TYPES = onnx.TensorProto
@@ -22,34 +24,31 @@ CARRIED_TYPES: dict[int, np.dtype[Any]] = {
     for code in ("?", "f2", "f4", "f8", "c8", "c16", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "U")
 }
 KEEP_VALUES = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-# A value on the edge of a rounding step tips either way, and each further step spreads that.
-MANY_QUANTISERS = 8
 
 
 def read_onnx(path: Path) -> Model:
     proto = _parse(path)
     graph = proto.graph
-    nodes = list(_all_nodes([*graph.node, *(node for function in proto.functions for node in function.node)]))
+    nodes = list(all_nodes([*graph.node, *(node for function in proto.functions for node in function.node)]))
     constants = _constants(graph, nodes)
     weights = _external_files(path, constants)
     for file, size in weights.items():
         check_weights(file, size)
     defaults = {tensor.name for tensor in graph.initializer}
-    limits = _index_limits(graph)
+    limits, lineages = _index_limits(graph), trace(graph)
     return Model(
         path=path,
         format="onnx",
         inputs=tuple(_spec(value, value.name in defaults, limits.get(value.name)) for value in graph.input),
-        outputs=tuple(_spec(value) for value in graph.output),
+        outputs=tuple(_output_spec(value, lineages.get(value.name)) for value in graph.output),
         node_count=len(nodes),
-        precision=_precision(graph, nodes, constants),
         weights=tuple(weights),
     )
 
 
 def external_data_of(path: Path) -> list[Path]:
     graph = _parse(path).graph
-    return list(_external_files(path, _constants(graph, list(_all_nodes(graph.node)))))
+    return list(_external_files(path, _constants(graph, list(all_nodes(graph.node)))))
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -63,21 +62,8 @@ def _parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-
-
-def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for graph in _subgraphs(node):
-            yield from _all_nodes(graph.node)
-
-
 def _constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> list[onnx.TensorProto]:
-    graphs = [graph, *(subgraph for node in nodes for subgraph in _subgraphs(node))]
-    in_attributes = [attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t")]
-    return [tensor for each in graphs for tensor in each.initializer] + in_attributes
+    return [*graph.initializer, *constants_in(nodes)]
 
 
 def _external_files(path: Path, constants: list[onnx.TensorProto]) -> dict[Path, int]:
@@ -123,13 +109,30 @@ def _index_limits(graph: onnx.GraphProto) -> dict[str, int]:
     return limits
 
 
-def _precision(
-    graph: onnx.GraphProto, nodes: list[onnx.NodeProto], constants: list[onnx.TensorProto]
-) -> Precision:
-    quantisers = [n for n in nodes if n.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))]
-    if len(quantisers) >= MANY_QUANTISERS:
-        return "int8"
-    types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
-    types |= {tensor.data_type for tensor in constants}
-    types |= {a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"}
-    return "bf16" if TYPES.BFLOAT16 in types else "f16" if TYPES.FLOAT16 in types else "f32"
+def _output_spec(value: onnx.ValueInfoProto, lineage: Lineage | None) -> TensorSpec:
+    if lineage is None:
+        return _spec(value)
+    return replace(_spec(value), precision=coarsest(*lineage.precisions), sources=lineage.inputs)
+
+
+def shape_conflict(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
+    """Why the graph can't take inputs of these shapes, if ONNX's shape inference can tell."""
+    proto = _parse(path)
+    del proto.graph.value_info[:]
+    for value in proto.graph.output:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+
+    def complaint() -> str | None:
+        try:
+            onnx.shape_inference.infer_shapes(proto, strict_mode=True)
+        except (onnx.shape_inference.InferenceError, ValueError) as error:
+            return str(error).strip().partition("\n")[0]
+        return None
+
+    if complaint():
+        return None  # whatever the shapes
+    for value in proto.graph.input:
+        for axis, length in zip(value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False):
+            axis.dim_value = length
+    return complaint()

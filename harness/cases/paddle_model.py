@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -104,11 +105,10 @@ def _model(
     weights = path.with_suffix(".pdiparams")
     if stored:
         check_weights(weights, sum(map(_stored_bytes, stored)))
-    has_f16 = any(spec.dtype == np.float16 for spec in (*inputs, *outputs, *stored))
+    if any(spec.dtype == np.float16 for spec in (*inputs, *outputs, *stored)):
+        outputs = [replace(output, precision="f16") for output in outputs]
     found = (weights,) if weights.is_file() else ()
-    return Model(
-        path, model_format, tuple(inputs), tuple(outputs), node_count, "f16" if has_f16 else "f32", found
-    )
+    return Model(path, model_format, tuple(inputs), tuple(outputs), node_count, found)
 
 
 def _stored_bytes(spec: TensorSpec) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.cases.files import check_file
-from harness.cases.fitting import fit_expected, fit_inputs
+from harness.cases.fitting import check_together, fit_expected, fit_inputs
 from harness.cases.generate import generate_inputs, vary_inputs
 from harness.cases.models import open_model
 from harness.cases.tensor_files import read_tensors
@@ -31,6 +31,8 @@ def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
         obstacle = f"input '{exotic[0]}' is not a tensor of a type that numpy has"
         return Case(spec, model, {}, None, {}, 1.0, hashes, obstacle=obstacle)
     inputs = _inputs(spec, model, notes)
+    with _reading(spec, "shapes" if spec.inputs is None else "inputs"):
+        check_together(inputs, model)
     expected: dict[str, Tensor] = {}
     if spec.expected is not None:
         with _reading(spec, "expected"):

@@ -65,6 +65,8 @@ def run(
     catalog = Catalog(cache.listings, warn)
     document = open_source(source, ModelOptions(**model_options), cache, indexes, catalog)
     plan = make_plan(document, indexes, catalog, only, isolation)
+    for warning in plan.warnings:
+        warn(warning)
     if timeout is not None:
         plan = plan.with_timeout(timeout)
     if dry_run:

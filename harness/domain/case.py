@@ -28,6 +28,10 @@ class TensorSpec:
     optional: bool = False
     index_limit: int | None = None
     """The length of the table that this input indexes, where the graph shows it."""
+    precision: Precision = "f32"
+    """The coarsest arithmetic that the model itself asks for on the way to this output."""
+    sources: frozenset[str] | None = None
+    """The inputs that this output is computed from, where the graph shows it."""
 
     def describe(self) -> str:
         axes = "any shape" if self.shape is None else describe_shape(self.shape)
@@ -45,9 +49,9 @@ class Model:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     node_count: int
-    precision: Precision = "f32"
-    """The coarsest arithmetic that the model itself asks for."""
     weights: tuple[Path, ...] = ()
+    has_rounded_weights: bool = False
+    """Stored as f16, and computed with at whatever precision the device runs."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Case:
     """Why no release can be given this case, if so."""
 
     @property
+    def varied_inputs(self) -> list[str]:
+        return [name for name, path in (self.second_inputs or {}).items() if path != self.inputs[name]]
+
+    @property
     def generated_inputs(self) -> bool:
         return self.spec.inputs is None
 
@@ -78,6 +86,7 @@ class Reference:
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
     inputs_in_doubt: bool = False
     """The inputs were generated, a reference runtime refused them, and no two accepted them."""
+    precision: Precision = "f32"
 
 
 def open_tensor(path: Path) -> Tensor:

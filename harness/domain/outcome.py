@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,3 +55,6 @@ class Outcome:
     runs: int = 0
     second_outputs: Outputs | None = None
     samples_ms: tuple[float, ...] = ()
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -174,6 +174,7 @@ class Plan:
     indexes: Indexes
     known: tuple[KnownFailure, ...] = ()
     reference_cells: Mapping[str, Cell] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     def with_timeout(self, seconds: float) -> Plan:
         return replace(

@@ -106,6 +106,7 @@ class CellResult(CellIdentity):
     known_reason: str | None = None
     stage: str | None = None
     message: str | None = None
+    signal: str | None = None
     lack: Lack | None = None
     symptoms: list[str] = []
     outputs: list[OutputResult] = []

@@ -20,7 +20,13 @@ Placement = Literal["full", "partial", "none", "unproved"]
 Precision = Literal["f32", "tf32", "f16", "bf16", "int8"]
 Lack = Literal["format", "operator", "flag"]
 
+# From the finest to the coarsest.
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 STATUSES: tuple[Status, ...] = get_args(Status)
 FAILURES: frozenset[Status] = frozenset({"mismatch", "flaky", "error", "crash", "timeout", "fallback"})
 INCONCLUSIVE: frozenset[Status] = frozenset({"unsupported", "unavailable", "unjudged"})
 RAN_ON_DEVICE: frozenset[Status] = frozenset({"pass", "mismatch", "flaky", "unjudged"})
+
+
+def coarsest(*precisions: Precision) -> Precision:
+    return max(precisions, key=PRECISIONS.index, default="f32")

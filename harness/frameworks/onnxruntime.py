@@ -7,6 +7,7 @@ from harness.frameworks.description import Device, Framework
 
 GPU_PACKAGE = "onnxruntime-gpu"
 CUDA = Device("cuda", "nvidia", GPU_PACKAGE)
+MODES = {"sequential": "ORT_SEQUENTIAL", "parallel": "ORT_PARALLEL"}
 LEVELS = {
     "ORT_DISABLE_ALL": ("disable_all", "disable", "off", "none", "0"),
     "ORT_ENABLE_BASIC": ("enable_basic", "basic", "1"),
@@ -51,6 +52,12 @@ ONNXRUNTIME = Framework(
         "graph_optimization_level": values.one_of(
             *LEVELS, aliases={alias: level for level, aliases in LEVELS.items() for alias in aliases}
         ),
+        # The usual SessionOptions, so that a misspelling of one is caught before anything runs.
+        **dict.fromkeys(("intra_op_num_threads", "inter_op_num_threads"), values.count_or_zero),
+        **dict.fromkeys(("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse"), values.switch),
+        "use_deterministic_compute": values.switch,
+        "log_severity_level": values.one_of("0", "1", "2", "3", "4"),
+        "execution_mode": values.one_of(*MODES.values(), aliases=MODES),
         "disabled_optimizers": values.names,
         "config_entries": values.mapping_of(values.booleans_as("1", "0")),
         "provider_options": values.mapping_of(values.booleans_as("1", "0")),

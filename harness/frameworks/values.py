@@ -32,6 +32,10 @@ def count(typed: object) -> int:
     return int(float(text(typed)))
 
 
+def count_or_zero(typed: object) -> int:
+    return 0 if typed == "0" else count(typed)
+
+
 def names(typed: object) -> list[str]:
     return [text(item) for item in (typed if isinstance(typed, list) else [typed])]
 

@@ -50,14 +50,15 @@ def compare_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Di
     with np.errstate(all="ignore"):
         for start in range(0, expected.size, CHUNK):
             part = slice(start, start + CHUNK)
-            wrong[part] = _compare_chunk(flat_actual[part], flat_expected[part], tolerance, tally)
+            atol = tolerance.atol_at(start, min(start + CHUNK, expected.size))
+            wrong[part] = _compare_chunk(flat_actual[part], flat_expected[part], tolerance, atol, tally)
     verdict = _verdict(int(wrong.sum()), tally, expected, tolerance)
     max_error = min(tally.max_error, float(np.finfo(np.float64).max))
     return Difference(verdict, wrong.reshape(expected.shape), max_error)
 
 
 def _compare_chunk(
-    actual: Tensor, expected: Tensor, tolerance: Tolerance, tally: _Tally
+    actual: Tensor, expected: Tensor, tolerance: Tolerance, atol: Tensor | float, tally: _Tally
 ) -> NDArray[np.bool_]:
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     actual, expected = actual.astype(wide), expected.astype(wide)
@@ -66,15 +67,16 @@ def _compare_chunk(
     unmatched = ~finite & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
     error = np.where(finite, np.abs(actual - expected), 0.0)
     size = np.where(finite, np.abs(expected), 0.0)
-    allowed = tolerance.rtol * size + tolerance.atol
+    allowed = tolerance.rtol * size + atol
     outside = error > allowed
     tally.non_finite += int(unmatched.sum())
-    tally.past_stray += int((error > tolerance.rtol * size + tolerance.stray_factor * tolerance.atol).sum())
+    tally.past_stray += int((error > tolerance.rtol * size + tolerance.stray_factor * atol).sum())
     tally.max_error = max(tally.max_error, float(error.max()))
     tally.max_wrong_error = max(tally.max_wrong_error, float(error.max(where=outside, initial=0)))
     if tolerance.is_coarse:
+        own_scale = tolerance.scale * atol / (tolerance.atol or 1)
         tally.past_quarter += int((error > allowed / 4).sum())
-        tally.squared_relative += float(np.square(error / (size + tolerance.scale + tolerance.atol)).sum())
+        tally.squared_relative += float(np.square(error / (size + own_scale + atol)).sum())
     wrong: NDArray[np.bool_] = outside | unmatched
     return wrong
 

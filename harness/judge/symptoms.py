@@ -48,5 +48,7 @@ def _enclosing_slice(mask: NDArray[np.bool_], least_fill: float) -> str | None:
         )
         parts.append(":" if len(marked) == length else " and ".join(runs))
         volume *= len(marked)
-    is_tidy = volume <= 0.9 * mask.size and mask.sum() >= least_fill * volume
+    marked_count = int(mask.sum())
+    is_scattered = marked_count <= MOST_RUNS and any(" and " in part for part in parts)
+    is_tidy = volume <= 0.9 * mask.size and marked_count >= least_fill * volume and not is_scattered
     return f"[{', '.join(parts)}]" if is_tidy else None

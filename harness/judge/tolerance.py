@@ -9,9 +9,10 @@ import numpy as np
 
 from harness.domain.case import Tensor
 from harness.domain.plan import UserTolerance
-from harness.domain.status import Precision
+from harness.domain.status import Precision, coarsest
 
 SHALLOW_NODES, DEEP_NODES = 8, 400
+LEAST_IN_SLICE = 4
 SAMPLE_SIZE = 1 << 18
 CHUNK = 1 << 20
 
@@ -27,7 +28,6 @@ class Band:
     """What rounding alone leaves of a difference between values near 1."""
 
 
-# From the finest to the coarsest.
 BANDS: dict[Precision, Band] = {
     "f32": Band((1e-3, 1e-3), (1e-4, 3e-4), (10, 10), 1e-6),
     "tf32": Band((4e-3, 3e-2), (4e-3, 3e-2), (2, 10), 1e-3),
@@ -59,16 +59,24 @@ class Tolerance:
     noise: float = 0.0
     is_coarse: bool = False
     """A deep graph at reduced precision, where the band is wide and rounding has a long tail."""
+    slices: tuple[tuple[int, Tensor], ...] = ()
+    """For an axis along which the scale drops: its stride, and the share of `atol` at each index."""
+
+    def atol_at(self, start: int, stop: int) -> Tensor | float:
+        """For a stretch of the flattened tensor."""
+        shares = [each[np.arange(start, stop) // stride % each.size] for stride, each in self.slices]
+        return self.atol * np.min(shares, axis=0) if shares else self.atol
 
 
-def coarsest(*precisions: Precision) -> Precision:
-    return max(precisions, key=list(BANDS).index)
+def depth_of(node_count: int) -> float:
+    """From 0 for a shallow graph to 1 for a deep one."""
+    nodes = min(max(node_count, SHALLOW_NODES), DEEP_NODES)
+    return math.log(nodes / SHALLOW_NODES) / math.log(DEEP_NODES / SHALLOW_NODES)
 
 
 def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
     band = BANDS[coarsest(context.precision, "f16" if expected.dtype == np.float16 else "f32")]
-    nodes = min(max(context.node_count, SHALLOW_NODES), DEEP_NODES)
-    depth = math.log(nodes / SHALLOW_NODES) / math.log(DEEP_NODES / SHALLOW_NODES)
+    depth = depth_of(context.node_count)
 
     def at_depth(pair: tuple[float, float]) -> float:
         return float(pair[0] * (pair[1] / pair[0]) ** depth)
@@ -85,7 +93,23 @@ def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
         stray_factor=at_depth(band.stray_factor),
         noise=band.noise * min(context.input_scale, 1.0),
         is_coarse=band is not BANDS["f32"] and depth > 0.3,
+        slices=_small_slices(expected, scale),
     )
+
+
+def _small_slices(expected: Tensor, scale: float) -> tuple[tuple[int, Tensor], ...]:
+    """A detector's column of scores must not be judged at the scale of the box coordinates beside it."""
+    if scale <= 1 or expected.dtype.kind != "f":
+        return ()
+    found, finite = [], np.isfinite(expected)
+    for axis, length in enumerate(expected.shape):
+        if 1 < length <= expected.size / LEAST_IN_SLICE:
+            others = tuple(other for other in range(expected.ndim) if other != axis)
+            high, low = (pick(expected, others, where=finite, initial=0) for pick in (np.max, np.min))
+            own = np.maximum(np.maximum(high, -low).astype(np.float64), max(1.0, scale / 300))
+            if own.min() < scale:
+                found.append((math.prod(expected.shape[axis + 1 :]), np.minimum(own / scale, 1.0)))
+    return tuple(found)
 
 
 def measure(expected: Tensor) -> tuple[float, float]:

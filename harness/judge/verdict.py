@@ -7,13 +7,14 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.domain.case import Case, Reference, open_tensor
+from harness.domain.case import Case, Reference, TensorSpec, open_tensor
 from harness.domain.outcome import Outcome, Outputs
-from harness.domain.results import Failure, Observation, OutputResult
-from harness.domain.status import Lack, Precision, Status
+from harness.domain.results import Failure, OutputResult
+from harness.domain.status import Lack, Precision, Status, coarsest
 from harness.frameworks.description import Framework
 from harness.judge.output import judge_output
-from harness.judge.tolerance import Context, coarsest
+from harness.judge.rounding import RoundingProbe, with_probe
+from harness.judge.tolerance import Context
 
 FAILURE_STATUSES: dict[str, Status] = {
     "exception": "error",
@@ -37,15 +38,20 @@ class Verdict:
     outputs: list[OutputResult] = field(default_factory=list)
     evidence: dict[str, Path] = field(default_factory=dict)
     """The files of the outputs that did not pass."""
+    signal: str | None = None
 
     @property
     def symptoms(self) -> list[str]:
         return list(dict.fromkeys(symptom for output in self.outputs for symptom in output.symptoms))
 
 
-def context_for(case: Case, ran_at: Precision) -> Context:
-    precision = coarsest(ran_at, case.model.precision)
-    return Context(precision, case.model.node_count, case.input_scale, case.spec.tolerance)
+def context_for(case: Case, *precisions: Precision, output: str | None = None) -> Context:
+    """For one output, or else for the coarsest of them."""
+    own = [spec.precision for spec in case.model.outputs if output in (None, spec.name)]
+    # Expected values may come from before the weights were rounded. That costs about what TF32 does.
+    if case.model.has_rounded_weights and output in case.expected:
+        own.append("tf32")
+    return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, case.spec.tolerance)
 
 
 def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool = False) -> Verdict:
@@ -57,13 +63,19 @@ def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool 
     if inputs_in_doubt and failure.kind in ("exception", "signal") and failure.stage == "infer":
         advice = "the reference refuses the generated inputs too; give `inputs` or `shapes`"
         return Verdict("unjudged", failure.stage, f"{advice}\n{failure.message}")
-    return Verdict(FAILURE_STATUSES[failure.kind], failure.stage, failure.message)
+    return Verdict(FAILURE_STATUSES[failure.kind], failure.stage, failure.message, signal=failure.signal)
 
 
-def judge_cell(outcome: Outcome, case: Case, reference: Reference, framework: Framework) -> Verdict:
+def judge_cell(
+    outcome: Outcome,
+    case: Case,
+    reference: Reference,
+    framework: Framework,
+    probe: RoundingProbe | None = None,
+) -> Verdict:
     if outcome.failure is not None:
         return judge_failure(outcome.failure, framework, reference.inputs_in_doubt)
-    judged = [_judge_runs(spec.name, outcome, case, reference) for spec in case.model.outputs]
+    judged = [_OutputJudge(spec, outcome, case, reference, probe).judge() for spec in case.model.outputs]
     outputs = [output for output, _ in judged]
     if outcome.observation.placement == "none":
         return Verdict("fallback", message="it ran on the CPU, not on the device asked for", outputs=outputs)
@@ -79,59 +91,81 @@ def verdict_on(outputs: list[OutputResult], evidence: dict[str, Path]) -> Verdic
     return Verdict("pass", outputs=outputs)
 
 
-def _judge_runs(
-    name: str, outcome: Outcome, case: Case, reference: Reference
-) -> tuple[OutputResult, Path | None]:
-    results = [
-        (_judge_one(name, variant.outputs, reference.outputs.get(name), case, outcome.observation), variant)
-        for variant in outcome.variants
-    ]
-    wrong = [(result, variant) for result, variant in results if result.status == "mismatch"]
-    right_runs = sum(variant.runs for result, variant in results if result.status == "pass")
-    doubtful = [(result, variant) for result, variant in results if result.status == "unjudged"]
-    result, variant = (wrong or doubtful or results)[0]
-    if wrong and right_runs:
-        wrong_runs = sum(variant.runs for _, variant in wrong)
-        detail = f"was right in {right_runs} runs and wrong in {wrong_runs}, where it {result.detail}"
-        result = result.model_copy(update={"status": "flaky", "detail": detail})
-    elif _ignores_input(result, outcome, case, reference):
-        detail = " and ".join(filter(None, (result.detail, "is the same for another input")))
-        symptoms = [symptom for symptom in result.symptoms if symptom != "values"] + ["ignores-input"]
-        result = result.model_copy(update={"status": "mismatch", "symptoms": symptoms, "detail": detail})
-    return result, variant.outputs.get(name)
+@dataclass(frozen=True)
+class _OutputJudge:
+    """One output, over every run of a cell."""
 
+    spec: TensorSpec
+    outcome: Outcome
+    case: Case
+    reference: Reference
+    probe: RoundingProbe | None
 
-def _judge_one(
-    name: str, outputs: Outputs, expected: Path | None, case: Case, api: Observation
-) -> OutputResult:
-    if name not in outputs:
-        return OutputResult(name=name, status="mismatch", symptoms=["missing"], detail="is missing")
-    actual = outputs[name]
-    if actual is None:
-        return OutputResult(name=name, status="unjudged", detail="is not a tensor of a type that numpy has")
-    if expected is None:
-        return OutputResult(name=name, status="unjudged", detail="has no reference to trust")
-    return judge_output(
-        name, open_tensor(actual), open_tensor(expected), context_for(case, api.precision), api
-    )
+    def judge(self) -> tuple[OutputResult, Path | None]:
+        results = [(self._judge_run(variant.outputs), variant) for variant in self.outcome.variants]
+        wrong = [(result, variant) for result, variant in results if result.status == "mismatch"]
+        right_runs = sum(variant.runs for result, variant in results if result.status == "pass")
+        doubtful = [(result, variant) for result, variant in results if result.status == "unjudged"]
+        result, variant = (wrong or doubtful or results)[0]
+        if wrong and right_runs:
+            wrong_runs = sum(variant.runs for _, variant in wrong)
+            detail = f"was right in {right_runs} runs and wrong in {wrong_runs}, where it {result.detail}"
+            result = result.model_copy(update={"status": "flaky", "detail": detail})
+        elif self._ignores_input(result):
+            detail = " and ".join(filter(None, (result.detail, "is the same for another input")))
+            symptoms = [symptom for symptom in result.symptoms if symptom != "values"] + ["ignores-input"]
+            result = result.model_copy(update={"status": "mismatch", "symptoms": symptoms, "detail": detail})
+        return result, variant.outputs.get(self.spec.name)
 
+    def _judge_run(self, outputs: Outputs) -> OutputResult:
+        name = self.spec.name
+        if name not in outputs:
+            return OutputResult(name=name, status="mismatch", symptoms=["missing"], detail="is missing")
+        actual, expected = outputs[name], self.reference.outputs.get(name)
+        if actual is None:
+            return OutputResult(
+                name=name, status="unjudged", detail="is not a tensor of a type that numpy has"
+            )
+        if expected is None:
+            return OutputResult(name=name, status="unjudged", detail="has no reference to trust")
+        ran_at = self.outcome.observation.precision
+        result = self._compare(actual, expected, ran_at)
+        precision = context_for(self.case, ran_at, output=name).precision
+        plain, shaken = (
+            (self.probe.plain.get(name), self.probe.shaken.get(name)) if self.probe else (None, None)
+        )
+        if result.status == "pass" or precision == "f32" or not plain:
+            return result
+        if self._compare(plain, expected, "f32").status != "pass":
+            return result
+        return with_probe(
+            result,
+            open_tensor(actual),
+            open_tensor(plain),
+            open_tensor(shaken) if shaken else None,
+            precision,
+        )
 
-def _ignores_input(result: OutputResult, outcome: Outcome, case: Case, reference: Reference) -> bool:
-    """Whether the output stayed bit for bit the same for a second input, when it should not have."""
-    if (
-        result.status == "unjudged"
-        or outcome.second_outputs is None
-        or {"shape", "dtype"} & set(result.symptoms)
-    ):
-        return False
-    first, second = outcome.variants[0].outputs.get(result.name), outcome.second_outputs.get(result.name)
-    if first is None or second is None or not filecmp.cmp(first, second, shallow=False):
-        return False
-    if result.name not in reference.second_outputs:
-        return result.status == "mismatch"
-    right_second = reference.second_outputs[result.name]
-    right_first: Outputs = {result.name: reference.outputs[result.name]}
-    should_change = _judge_one(result.name, right_first, right_second, case, outcome.observation)
-    # An argmax can tip on a near tie, so that alone does not fail an output that was right.
-    is_float = open_tensor(right_second).dtype.kind == "f"
-    return should_change.status == "mismatch" and (is_float or result.status == "mismatch")
+    def _compare(self, actual: Path, expected: Path, ran_at: Precision) -> OutputResult:
+        context = context_for(self.case, ran_at, self.reference.precision, output=self.spec.name)
+        return judge_output(
+            self.spec.name, open_tensor(actual), open_tensor(expected), context, self.outcome.observation
+        )
+
+    def _ignores_input(self, result: OutputResult) -> bool:
+        """Whether the output stayed bit for bit the same for a second input, when it should not have."""
+        name, outcome = self.spec.name, self.outcome
+        first, second = outcome.variants[0].outputs.get(name), (outcome.second_outputs or {}).get(name)
+        if result.status == "unjudged" or {"shape", "dtype"} & set(result.symptoms):
+            return False
+        if first is None or second is None or not filecmp.cmp(first, second, shallow=False):
+            return False
+        if (right_second := self.reference.second_outputs.get(name)) is None:
+            was_varied = self.spec.sources is None or not self.spec.sources.isdisjoint(
+                self.case.varied_inputs
+            )
+            return result.status == "mismatch" and was_varied
+        change = self._compare(self.reference.outputs[name], right_second, outcome.observation.precision)
+        # An argmax can tip on a near tie, so that alone does not fail an output that was right.
+        is_float = open_tensor(right_second).dtype.kind == "f"
+        return change.status == "mismatch" and (is_float or result.status == "mismatch")

@@ -76,8 +76,11 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
 
 def read_indexes(section: IndexSection, document: Document, path: tuple[str, ...]) -> Indexes:
     def source(typed: str, key: str) -> str:
-        if "://" in typed:
+        if re.fullmatch(r"(https?://([^/\s]+@)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?|file://)(/\S*)?", typed):
             return typed
+        if "://" in typed:
+            hint = "Write it as https://HOST/PATH."
+            raise BadInput(f"`{key}` is not a URL of an index", hint, document.locate(*path, key))
         if not os.path.exists(folder := local_path(typed, document)):
             hint = "Give a URL, or a folder relative to the matrix file."
             raise BadInput(f"the folder {folder} does not exist", hint, document.locate(*path, key))

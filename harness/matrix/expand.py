@@ -30,26 +30,31 @@ def expand(
     excludes: Sequence[Selector],
     included: Sequence[Block],
     source: ReleaseSource,
-) -> list[Cell]:
+) -> tuple[list[Cell], list[Cell]]:
+    """The cells that stay, and those that `exclude` took out."""
     everything = [*blocks, *included]
     # Once before any index is asked, and again when ranges have become releases.
     _check_count([(block, len(block.versions) * len(block.devices)) for block in everything])
     columns = [list(_resolve_block(block, source)) for block in everything]
     _check_count(list(zip(everything, map(len, columns), strict=True)))
     cells: dict[str, Cell] = {}
+    excluded = []
     for position, (block, resolved) in enumerate(zip(everything, columns, strict=True)):
         for case, (requested, device, found), config in product(block.cases, resolved, block.configs):
             cell = _cell(cases[case], block, requested, device, found, config)
             if position >= len(blocks) or not any(selector.matches(cell) for selector in excludes):
                 _add(cells, cell, block.versions[requested])
+            else:
+                excluded.append(cell)
     case_order = {name: position for position, name in enumerate(cases)}
     block_order = {
         label: position for position, label in enumerate(dict.fromkeys(b.label for b in everything))
     }
-    return sorted(
+    kept = sorted(
         cells.values(),
         key=lambda c: (case_order[c.case], block_order[c.block], versions.sort_key(c.version or c.requested)),
     )
+    return kept, excluded
 
 
 def narrowed(block: Block, include: Selector, where: Location) -> Block:

@@ -58,7 +58,7 @@ def make_plan(
     ):
         source = _AlwaysFresh(source)
     with at(document, "frameworks"):
-        every_cell = expand(cases, list(blocks.values()), excludes, included, source)
+        every_cell, excluded = expand(cases, list(blocks.values()), excludes, included, source)
     cells = _chosen(every_cell, wanted, document)
     used = {name: cases[name] for name in dict.fromkeys(cell.case for cell in cells)}
     references = {}
@@ -69,7 +69,16 @@ def make_plan(
             references[name] = _reference_cell(
                 name, selector(section, *path), every_cell, document.locate(*path)
             )
-    return Plan(document.source.resolve(), used, cells, indexes, known, references)
+    # A cell's version may be learnt only when it runs, in time for `known` but not for `exclude`.
+    unresolved = any(cell.version is None for cell in every_cell)
+    idle = [("exclude", i) for i, entry in enumerate(excludes) if not any(map(entry.matches, excluded))]
+    idle += [
+        ("known", i)
+        for i, entry in enumerate(known)
+        if not unresolved and not any(map(entry.selector.matches, every_cell))
+    ]
+    warnings = tuple(f"{document.locate(*path)}: this `{path[0]}` entry matches no cell" for path in idle)
+    return Plan(document.source.resolve(), used, cells, indexes, known, references, warnings)
 
 
 def _with_isolation(matrix: MatrixFile, isolation: str) -> MatrixFile:

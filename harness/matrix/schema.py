@@ -26,7 +26,7 @@ def _as_names(value: Any) -> Any:
 
 
 def _as_shape(value: Any) -> Any:
-    if not isinstance(value, str) or value.isdecimal():
+    if not isinstance(value, str) or value.lstrip("-").isdecimal():
         return value
     return [part for part in re.split(r"[x,]\s*", value.strip("()[]")) if part]
 

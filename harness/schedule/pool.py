@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -36,7 +35,7 @@ class WorkerPool:
             outcome = worker.run(job)
             if outcome.failure is not None and outcome.failure.stage in SECOND_INPUT_STAGES:
                 # We made that input up, so no release is blamed for it.
-                shutil.rmtree(outcome.folder, ignore_errors=True)
+                outcome.discard()
                 outcome = worker.run(replace(job, second_inputs=None))
             return outcome
 

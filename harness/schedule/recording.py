@@ -48,6 +48,7 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
         "status": verdict.status,
         "stage": verdict.stage,
         "message": message,
+        "signal": verdict.signal,
         "lack": verdict.lack,
         "symptoms": verdict.symptoms,
         "outputs": verdict.outputs,

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from harness import versions
 from harness.domain.case import Case, Reference
-from harness.domain.outcome import job_for
+from harness.domain.outcome import Outcome, job_for
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Cell, EnvironmentSpec, Plan, VirtualEnvSpec
 from harness.errors import Unavailable
@@ -48,10 +50,14 @@ class Referee:
             if obstacle := self._lab.obstacle(cell, case):
                 raise Unavailable(obstacle.message)
             job = job_for(case, cell.device, cell.settings, "repeat")
-            ballot = ballot_from(cell.id, self._lab.station(cell.environment).run(job), case)
+            outcome = self._lab.station(cell.environment).run(job)
         except Unavailable as error:
-            ballot = _absent(cell.id, error)
-        return trust_alone(ballot, f"the cell {cell.id}, as the matrix asks", case)
+            return trust_alone(_absent(cell.id, error), "", case)
+        _restore_declared_forms(outcome, case)
+        reference = trust_alone(
+            ballot_from(cell.id, outcome, case), f"the cell {cell.id}, as the matrix asks", case
+        )
+        return replace(reference, precision=outcome.observation.precision)
 
     def _vote(self, case: Case, names: list[str]) -> Reference:
         ballots = [evaluator_ballot(case, self._lab), next(self._ballots(FRAMEWORKS["onnxruntime"], case))]
@@ -103,6 +109,22 @@ class Referee:
         ]
         cells.sort(key=lambda cell: versions.sort_key(cell.version), reverse=True)
         yield from dict.fromkeys(cell.environment for cell in cells)
+
+
+def _restore_declared_forms(outcome: Outcome, case: Case) -> None:
+    """One framework's padding and storage types must not become what the others are held to."""
+    api = outcome.observation
+    for outputs in (*(variant.outputs for variant in outcome.variants), outcome.second_outputs or {}):
+        for spec in case.model.outputs:
+            if path := outputs.get(spec.name):
+                tensor = np.load(path)
+                if (
+                    spec.shape is not None
+                    and len(spec.shape) < tensor.ndim <= api.min_rank
+                    and tensor.size in tensor.shape
+                ):
+                    tensor = tensor.reshape((-1,) if spec.shape or tensor.size > 1 else ())
+                np.save(path, tensor if api.keeps_dtypes or spec.dtype is None else tensor.astype(spec.dtype))
 
 
 def _absent(voter: str, error: Unavailable) -> Ballot:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -19,10 +18,11 @@ from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.judge.second_look import second_look
 from harness.judge.support import lost_support
-from harness.judge.verdict import context_for, judge_cell, judge_failure
+from harness.judge.verdict import context_for, judge_failure
 from harness.schedule import recording
 from harness.schedule.keys import case_key, cell_key
 from harness.schedule.lab import Lab
+from harness.schedule.probing import judge_with_care
 from harness.schedule.progress import Progress
 from harness.schedule.referee import Referee
 from harness.schedule.station import Station
@@ -121,7 +121,7 @@ class Runner:
             self._finish(self._writer.adopt(result, self._earlier_folder))
             return
         outcome = station.run(self._job(cell, "repeat"))
-        verdict = judge_cell(outcome, case, reference, station.framework)
+        verdict = judge_with_care(outcome, case, reference, station)
         result = recording.record(
             cell,
             verdict,
@@ -135,7 +135,7 @@ class Runner:
             **recording.observed_fields(cell, outcome, station.host),
         )
         self._add(cell, result, recording.attachments(outcome, verdict, reference, "log.txt"))
-        shutil.rmtree(outcome.folder, ignore_errors=True)
+        outcome.discard()
 
     def _time_cell(self, cell: Cell, station: Station) -> None:
         result, reference = self._results[cell.id], self._references[cell.case].result()[0]
@@ -146,7 +146,7 @@ class Runner:
             self._progress.warn(f"{cell.id} was not timed: {error}")
             return
         # A race that hid while the cores were busy may show now.
-        timed = judge_cell(outcome, self._cases[cell.case], reference, station.framework)
+        timed = judge_with_care(outcome, self._cases[cell.case], reference, station)
         revised = second_look(result, timed, outcome.failure)
         changes = recording.verdict_fields(revised) if revised else {}
         if outcome.failure is None and timed.status != "fallback":
@@ -155,7 +155,7 @@ class Runner:
             self._progress.warn(f"{cell.id} was not timed: {timed.message}")
         files = recording.attachments(outcome, revised, reference, "timing-log.txt")
         self._update(cell, result.model_copy(update=changes), files)
-        shutil.rmtree(outcome.folder, ignore_errors=True)
+        outcome.discard()
 
     def _job(self, cell: Cell, purpose: Purpose) -> Job:
         return job_for(self._cases[cell.case], cell.device, cell.settings, purpose)
@@ -186,8 +186,9 @@ def _by_environment(cells: Iterable[Cell]) -> list[tuple[EnvironmentSpec, list[C
 
 
 def _is_reusable(result: CellResult) -> bool:
-    """What was missing may be here now. Lost support depends on the other cells, so it is judged afresh."""
-    return result.key is not None and result.status != "unavailable" and result.lack is None
+    """A kill or a missing part may not recur. Lost support depends on other cells, and is judged afresh."""
+    is_the_machines = result.status == "unavailable" or result.signal == "SIGKILL"
+    return result.key is not None and not is_the_machines and result.lack is None
 
 
 def _wants_timing(result: CellResult) -> bool:

@@ -111,7 +111,8 @@ class OnnxRuntime(Adapter):
         for key, value in self.attributes.items():
             actual = getattr(options, _attribute(key))
             shown = getattr(actual, "name", actual)
-            flags.append(read_back(key, value, shown, actual == _typed_like(actual, value)))
+            is_idle = key == "inter_op_num_threads" and options.execution_mode.name == "ORT_SEQUENTIAL"
+            flags.append(read_back(key, value, shown, actual == _typed_like(actual, value) and not is_idle))
         for key, value in self.settings.get("provider_options", {}).items():
             name = "provider_options." + key
             if key in active:

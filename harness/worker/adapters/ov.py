@@ -60,7 +60,7 @@ class OpenVino(Adapter):
             return self.core.compile_model(model, device, properties)
         except Exception as error:
             if any(key in str(error) for key in properties):
-                raise Unsupported("flag", str(error).strip().splitlines()[-1]) from error
+                raise Unsupported("flag", " ".join(str(error).split())) from error
             raise
 
     def _passes(self, key: str) -> bool:
@@ -108,6 +108,8 @@ class OpenVino(Adapter):
                 used.add(hint)
         except Exception:
             used = {hint}
+        # Weights that are stored as f16 show up too, though nothing is computed at f16.
+        used -= {"f16"} if hint in ("f32", "bf16") else set()
         return next((precision for precision in ("bf16", "f16") if precision in used), "f32")
 
     def _flag(self, key: str, value: Any) -> dict[str, Any]:
@@ -116,7 +118,7 @@ class OpenVino(Adapter):
         if not self._passes(key):
             return read_back(key, value, None)
         actual = self._read(_property(key))
-        if actual is None:
+        if actual is None or _normal(value) == "auto":
             return unverified(key, value)
         return read_back(key, value, _normal(actual), _normal(actual) == _normal(value))
 

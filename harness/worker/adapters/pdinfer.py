@@ -38,18 +38,15 @@ class Paddle(Adapter):
         for name in self.settings.get("delete_passes", []):
             config.delete_pass(name)
         self.on_gpu, self.threads = config.use_gpu(), config.cpu_math_library_num_threads()
-        self.mkldnn = self._onednn_method("{}_enabled")()
         self.predictor = inference.create_predictor(config)
-
-    def _onednn_method(self, pattern: str) -> Any:
-        methods = (getattr(self.config, pattern.format(name), None) for name in ("onednn", "mkldnn"))
-        return next(filter(None, methods), None)
 
     def _switch_mkldnn(self, wanted: bool) -> None:
         # Before 2.6 it is off by default, and there is no method to turn it off.
-        switch = self._onednn_method("enable_{}" if wanted else "disable_{}")
-        if switch is not None:
-            switch()
+        for name in ("onednn", "mkldnn"):
+            method = ("enable_" if wanted else "disable_") + name
+            if hasattr(self.config, method):
+                getattr(self.config, method)()
+                return
 
     def infer(self, inputs: Tensors) -> Tensors:
         for name, tensor in inputs.items():
@@ -78,11 +75,12 @@ class Paddle(Adapter):
         logged = PASS_THAT_RAN.findall(own_log())
         ran = {name for _, name in logged}
         uses_pir = self.job["format"] == "pir" or any(kind == "PIR" for kind, _ in logged)
-        # With a PIR program the passes run whatever `ir_optim` says, though the getter echoes it.
+        # The getters only echo. A PIR program's passes run whatever `ir_optim` says, and without
+        # the placement pass no operator is given to oneDNN.
         actual = {
             "threads": self.threads,
-            "mkldnn": self.mkldnn and not self.on_gpu,
-            "ir_optim": True if uses_pir else self.settings.get("ir_optim"),
+            "mkldnn": any(re.fullmatch("(mkl|one)dnn_placement_pass", name) for name in ran),
+            "ir_optim": uses_pir or any("fuse" in name for name in ran),
         }
         flags = [read_back(key, self.settings[key], actual[key]) for key in actual if key in self.settings]
         for name in self.settings.get("delete_passes", []):
@@ -91,8 +89,10 @@ class Paddle(Adapter):
             elif uses_pir:
                 flags.append(unverified("delete_passes", name))
             else:
-                known = name in self.passes_before
-                flags.append(read_back("delete_passes", name, "deleted" if known else "no such pass", known))
+                known = name in self.passes_before and bool(ran)
+                flags.append(
+                    read_back("delete_passes", name, "deleted" if known else "not among those to run", known)
+                )
         return flags
 
 

@@ -1,0 +1,68 @@
+"""What each tensor of an ONNX graph is computed from, and through what arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import onnx
+
+from harness.domain.status import Precision
+
+HALF_TYPES: dict[int, Precision] = {onnx.TensorProto.FLOAT16: "f16", onnx.TensorProto.BFLOAT16: "bf16"}
+# A value on the edge of a rounding step tips either way, and each further step spreads that.
+MANY_QUANTISERS = 4
+QUANTISED: frozenset[Precision] = frozenset(["int8"])
+
+
+@dataclass(frozen=True)
+class Lineage:
+    inputs: frozenset[str] = frozenset()
+    precisions: frozenset[Precision] = frozenset()
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def constants_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    for node in nodes:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        yield from (tensor for graph in subgraphs(node) for tensor in graph.initializer)
+
+
+def trace(graph: onnx.GraphProto) -> dict[str, Lineage]:
+    is_quantised = sum(map(_is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
+    found = {tensor.name: Lineage(precisions=_halves([tensor.data_type])) for tensor in graph.initializer}
+    for value in graph.input:
+        found[value.name] = Lineage(frozenset([value.name]), _halves([value.type.tensor_type.elem_type]))
+    for node in graph.node:
+        # A branch or a loop's body reads tensors of the graph around it.
+        inner = list(all_nodes([node]))
+        parents = [found[name] for each in inner for name in each.input if name in found]
+        types = [tensor.data_type for tensor in constants_in(inner)]
+        types += [a.i for each in inner if each.op_type == "Cast" for a in each.attribute if a.name == "to"]
+        own = _halves(types)
+        if is_quantised and any(map(_is_quantiser, inner)):
+            own |= QUANTISED
+        lineage = Lineage(
+            frozenset().union(*(parent.inputs for parent in parents)),
+            own.union(*(parent.precisions for parent in parents)),
+        )
+        found.update(dict.fromkeys(filter(None, node.output), lineage))
+    return found
+
+
+def _halves(types: Iterable[int]) -> frozenset[Precision]:
+    return frozenset(HALF_TYPES[each] for each in types if each in HALF_TYPES)
+
+
+def _is_quantiser(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))

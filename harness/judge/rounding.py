@@ -1,0 +1,75 @@
+"""Telling rounding from a fault below f32, by what rounding the inputs alone does to the model.
+
+Attention, a sine or a top-k can turn one rounding error into a large one, and no fixed band can know that.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.domain.case import Tensor
+from harness.domain.outcome import Outputs
+from harness.domain.results import OutputResult
+from harness.domain.status import Precision
+from harness.judge.tolerance import Context, depth_of, measure
+
+UNIT_ROUNDOFF: dict[Precision, float] = {"tf32": 2.0**-11, "f16": 2.0**-11, "bf16": 2.0**-8, "int8": 2.0**-8}
+SLACK = 3.0
+FEW_FLIPS = 0.02
+SMALL_SPREAD = 0.03
+
+
+@dataclass(frozen=True)
+class RoundingProbe:
+    """The same release's plainest run on the CPU: on the inputs, and on the inputs with noise added."""
+
+    plain: Outputs
+    shaken: Outputs
+
+
+def shake(tensor: Tensor, context: Context) -> Tensor:
+    """The inputs stand in for every layer's rounding, so a deeper graph's are shaken harder."""
+    size = UNIT_ROUNDOFF[context.precision] * (1 + 3 * depth_of(context.node_count))
+    noise = np.random.RandomState(0).standard_normal(tensor.shape)
+    return np.asarray(tensor * (1 + size * noise), tensor.dtype)
+
+
+def with_probe(
+    result: OutputResult, actual: Tensor, plain: Tensor, shaken: Tensor | None, precision: Precision
+) -> OutputResult:
+    """For values that are off at `precision`, where `plain` was right."""
+    is_float = plain.dtype.kind == "f"
+    if set(result.symptoms) - {"values", "region"} or actual.size != plain.size or plain.dtype.kind in "Uc":
+        return result
+    spread, worst = _errors(actual, plain)
+    usual_spread, usual_worst = _errors(shaken, plain) if shaken is not None else (0.0, 0.0)
+    is_explained = spread <= SLACK * usual_spread and (worst <= SLACK * usual_worst or not is_float)
+    if is_explained and is_float and spread < SMALL_SPREAD:
+        cleared: dict[str, object] = {"symptoms": [], "region": None, "wrong_elements": 0}
+        detail = f"is outside the usual band, by no more than rounding at {precision} moves this model"
+        return result.model_copy(update={"status": "pass", "detail": detail, **cleared})
+    if is_explained or (not is_float and (result.wrong_elements or 0) <= FEW_FLIPS * plain.size):
+        detail = f"{result.detail}, which rounding at {precision} can explain; run it at f32"
+        update = {"status": "unjudged", "symptoms": [], "detail": detail}
+        return result.model_copy(update=update) if result.status == "mismatch" else result
+    if result.status == "mismatch":
+        return result.model_copy(
+            update={"detail": f"{result.detail}, more than rounding at {precision} explains"}
+        )
+    return result
+
+
+def _errors(other: Tensor, plain: Tensor) -> tuple[float, float]:
+    """The RMS and the largest, each element's relative to its own size and the tensor's scale."""
+    if other.size != plain.size:
+        return 0.0, 0.0
+    other = other.reshape(plain.shape)
+    if plain.dtype.kind != "f":
+        return float(np.mean(other != plain)) ** 0.5, 1.0
+    with np.errstate(all="ignore"):
+        plain = plain.astype(np.float32)
+        errors = np.abs(other - plain) / (np.abs(plain) + min(measure(plain)[0], 1.0))
+    errors = np.where(np.isfinite(errors), errors, 0)
+    return float(np.sqrt(np.mean(np.square(errors)))), float(errors.max(initial=0))

@@ -1,0 +1,119 @@
+"""Real container engines: the one that is running, and private ones that a test may kill."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+import pytest
+from project import ROOT, require, wait_until
+
+from harness.envs.docker.engine import engine_address
+
+BASE = "infermatrix-test-base"
+ENGINE_SCRIPT = ROOT / ".ci" / "engine"
+
+
+def connect(address):
+    with suppress(docker.errors.DockerException):
+        return docker.from_env(environment={**os.environ, "DOCKER_HOST": address or ""})
+    return None
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def containers_of(client, cache):
+    """Those of the runs that use this cache."""
+    found = client.api.containers(all=True)
+    return [each for each in found if str(cache) in each["Labels"].get("infermatrix.run-lock", "")]
+
+
+@pytest.fixture(scope="session")
+def engine():
+    client = connect(engine_address())
+    require(client, "a container engine")
+    if not client.images.list(BASE) and not os.environ.get("CI"):
+        client.images.pull("python", "3.11").tag(BASE)
+    return client
+
+
+@pytest.fixture
+def contained(project, engine):
+    project.variables["INFERMATRIX_BASE_IMAGE"] = BASE
+    return project
+
+
+@pytest.fixture
+def short_folder():
+    """A socket's path is limited to about 100 bytes."""
+    folder = Path(tempfile.mkdtemp())
+    yield folder
+    subprocess.run([ENGINE_SCRIPT, "stop", folder], check=True)
+
+
+@pytest.fixture
+def blind_engine(engine, project, short_folder):
+    """A second Docker, on a TCP port, in a mount namespace from which the project's folder is hidden."""
+    require(os.geteuid() == 0 and shutil.which("dockerd"), "root, and dockerd")
+    address = f"tcp://127.0.0.1:{free_port()}"
+    hide_and_start = 'mount -t tmpfs none "$1" && "$2" start "$3" "$4"'
+    arguments = [project.folder, ENGINE_SCRIPT, short_folder, address]
+    subprocess.run(["unshare", "--mount", "sh", "-c", hide_and_start, "sh", *arguments], check=True)
+    client = connect(address)
+    client.images.load(engine.images.get(BASE).save(named=True))
+    client.pid = int((short_folder / "pid").read_text())
+    client.restart = lambda: subprocess.run([ENGINE_SCRIPT, "start", short_folder, address], check=True)
+    project.variables |= {"DOCKER_HOST": address, "INFERMATRIX_BASE_IMAGE": BASE}
+    return client
+
+
+@pytest.fixture
+def podman(engine, project, short_folder):
+    require(os.geteuid() == 0 and shutil.which("podman"), "root, and Podman")
+    address = f"unix://{short_folder}/podman.sock"
+    places = [f"--{name}={short_folder / name}" for name in ("root", "runroot", "tmpdir")]
+    # Podman's default limits are higher than some machines let even root set.
+    settings = short_folder / "containers.conf"
+    settings.write_text(
+        '[containers]\ndefault_ulimits = []\n[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"'
+    )
+    command = ["podman", *places, "system", "service", "--time=0", address]
+    with subprocess.Popen(command, env={**os.environ, "CONTAINERS_CONF": str(settings)}) as service:
+        try:
+            client = wait_until(lambda: connect(address), seconds=30)
+            client.images.load(engine.images.get(BASE).save(named=True))
+            project.variables |= {"DOCKER_HOST": address, "INFERMATRIX_BASE_IMAGE": BASE}
+            yield client
+        finally:
+            service.terminate()
+
+
+@pytest.fixture
+def registry(tmp_path):
+    require(shutil.which("docker-registry"), "Debian's docker-registry")
+    address = f"127.0.0.1:{free_port()}"
+    settings = tmp_path / "registry.yaml"
+    settings.write_text(
+        f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {tmp_path}/store}}}}\nhttp: {{addr: '{address}'}}"
+    )
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["docker-registry", "serve", settings], **quiet) as server:
+        try:
+            wait_until(lambda: _accepts(address), seconds=30)
+            yield address
+        finally:
+            server.terminate()
+
+
+def _accepts(address):
+    host, port = address.split(":")
+    with suppress(OSError), socket.create_connection((host, int(port))):
+        return True
+    return False

@@ -47,6 +47,6 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def gpu(session: nox.Session) -> None:
-    """On a machine with an NVIDIA GPU: run examples/gpu.yaml, and check that each cell ran where it should."""
+    """With an NVIDIA GPU: run examples/gpu.yaml, and check that each cell ran where it should."""
     install(session)
     session.run("python", "benchmarks/gpu.py", *session.posargs)

@@ -4,6 +4,7 @@
 
 A case is a folder with model.*, inputs.npz, expected.npz and truth.json. It runs on the oldest and
 newest release, and on those either side of each change of status, with default tolerances.
+Other options go to `infermatrix run`, such as `--isolation docker`.
 """
 
 from __future__ import annotations

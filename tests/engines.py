@@ -1,5 +1,6 @@
 """Real container engines: the one that is running, and private ones that a test may kill."""
 
+import json
 import os
 import shutil
 import socket
@@ -69,7 +70,12 @@ def blind_engine(engine, project, short_folder):
     client = connect(address)
     client.images.load(engine.images.get(BASE).save(named=True))
     client.pid = int((short_folder / "pid").read_text())
-    client.restart = lambda: subprocess.run([ENGINE_SCRIPT, "start", short_folder, address], check=True)
+
+    def restart():
+        (short_folder / "pid").unlink()
+        subprocess.run([ENGINE_SCRIPT, "start", short_folder, address], check=True)
+
+    client.restart = restart
     project.variables |= {"DOCKER_HOST": address, "INFERMATRIX_BASE_IMAGE": BASE}
     return client
 
@@ -100,9 +106,8 @@ def registry(tmp_path):
     require(shutil.which("docker-registry"), "Debian's docker-registry")
     address = f"127.0.0.1:{free_port()}"
     settings = tmp_path / "registry.yaml"
-    settings.write_text(
-        f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {tmp_path}/store}}}}\nhttp: {{addr: '{address}'}}"
-    )
+    store = {"filesystem": {"rootdirectory": str(tmp_path / "store")}}
+    settings.write_text(json.dumps({"version": "0.1", "storage": store, "http": {"addr": address}}))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(["docker-registry", "serve", settings], **quiet) as server:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict
@@ -24,15 +25,16 @@ class Catalog:
     def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
         self._folder = folder
         self._warn = warn
+        self._guard = threading.Lock()
         self._fetched: dict[tuple[Source, str], list[ListedFile] | Unavailable] = {}
         self._gathered: dict[tuple[str, Indexes, bool], list[Release]] = {}
 
     def releases(self, package: str, indexes: Indexes, holding: str | None = None) -> list[Release]:
-        if holding is not None:
-            stored = self._gather(package, indexes, fresh=False)
+        with self._guard:
+            stored = self._gather(package, indexes, fresh=False) if holding else []
             if any(release.version == holding and release.wheels for release in stored):
                 return stored
-        return self._gather(package, indexes, fresh=True)
+            return self._gather(package, indexes, fresh=True)
 
     def _gather(self, package: str, indexes: Indexes, fresh: bool) -> list[Release]:
         if (package, indexes, fresh) not in self._gathered:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from harness.domain.case import Case, Reference
 from harness.domain.outcome import Job, Purpose, job_for
-from harness.domain.plan import Cell, EnvironmentSpec, Plan
+from harness.domain.plan import Cell, ContainerSpec, EnvironmentSpec, Plan
 from harness.domain.results import CellResult, Failure, Run
 from harness.domain.status import RAN_ON_DEVICE
 from harness.envs.processes import Cancelled
@@ -60,6 +61,7 @@ class Runner:
                 self._record_failure(cell, obstacle)
             else:
                 runnable.append(cell)
+        _import_ahead(runnable)
         with ThreadPoolExecutor(jobs) as executor:
             try:
                 # References go first, so that a cell never waits on one that has no thread.
@@ -176,6 +178,13 @@ class Runner:
         self._results[cell.id] = self._writer.update(
             recording.with_known(result, cell, self._plan.known), files
         )
+
+
+def _import_ahead(cells: Iterable[Cell]) -> None:
+    """These load on first use, and two threads that use one at once can get half of it."""
+    has_containers = any(isinstance(cell.environment, ContainerSpec) for cell in cells)
+    for name in ("numpy.ma", "numpy.random", *(["docker"] if has_containers else [])):
+        importlib.import_module(name)
 
 
 def _by_environment(cells: Iterable[Cell]) -> list[tuple[EnvironmentSpec, list[Cell]]]:

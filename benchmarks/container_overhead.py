@@ -43,9 +43,8 @@ def main() -> None:
         if any(plain[1] != contained[1] for plain, contained in pairs):
             sys.exit(f"{block}: the statuses differ in containers")
         added = [(contained[0] - plain[0]) / plain[2] for plain, contained in pairs]
-        print(
-            f"{block}: {statistics.median(added):+.2f} s an environment ({min(added):+.2f} to {max(added):+.2f})"
-        )
+        spread = f"{min(added):+.2f} to {max(added):+.2f}"
+        print(f"{block}: {statistics.median(added):+.2f} s an environment ({spread})", flush=True)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,9 @@ def _marks(cell: CellResult, row_version: str) -> list[str]:
     marks = {
         "known": cell.known,
         str(cell.version): cell.version not in (None, row_version) and cell.status != "unavailable",
-        str(cell.precision): cell.precision not in (None, "f32"),
+        str(cell.precision): cell.precision is not None
+        and (cell.precision, cell.device) != ("f32", "cpu")
+        and cell.status != "fallback",
         cell.placement: cell.runs > 0 and cell.placement in ("partial", "unproved"),
         "flag ignored": "ignored" in states,
         "flag unverified": "unverified" in states,

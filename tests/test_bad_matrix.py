@@ -56,6 +56,12 @@ MANY = ", ".join(f"n{number}: " for number in range(300))
         (GOOD + "    image: a b", 8, "not the name of an image", "docker pull"),
         (GOOD + "    image: a\n    requirements: b", 5, "no effect beside `image`", "Remove"),
         (GOOD + "    dockerfile: none", 8, "does not exist", "relative"),
+        (
+            GOOD + "    dockerfile: x\n    build_args: {I: 'http://a:b@c/'}",
+            5,
+            "holds a password",
+            "index_url",
+        ),
         (GOOD + "    memory: lots", 8, "memory", "4g"),
         (GOOD + "    find_links: wheels", 8, "does not exist", "relative"),
         (GOOD + "    interpreter: python\n    python: 3.10", 5, "has no effect", "Remove"),

@@ -59,6 +59,17 @@ def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, ou
     assert "out of memory" in cells[2]["message"]
 
 
+def test_earlier_cells_do_not_use_up_the_memory_limit(contained, ours):
+    configs = {f"c{number}": {"env": {"NUMBER": str(number)}} for number in range(10)}
+    contained.matrix(
+        {"m": control()},
+        {"onnxruntime": {"versions": "1.19.0", "configs": configs}},
+        isolation="docker",
+        memory="120m",
+    )
+    assert set(contained.run().statuses("config").values()) == {"pass"}
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_run(contained, engine, ours, module_cache, stop):
     host, _ = start_hanging(contained, engine, module_cache)

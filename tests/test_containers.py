@@ -183,6 +183,51 @@ def test_external_data_travels_beside_the_model(contained):
     assert contained.run("--isolation", "docker").cells[0]["status"] == "pass"
 
 
+@pytest.fixture
+def ort_images(contained):
+    """Of a release that has the Pad bug, and of one that has not."""
+    finished = contained.run(ROOT / "matrix.yaml", "--only", "block=contained")
+    return [cell["environment"]["image"] for cell in finished.cells]
+
+
+def test_a_dockerfile_follows_the_images_that_it_names_and_may_need_its_entrypoint(
+    contained, engine, ort_images
+):
+    name = f"moving-{os.getpid()}"
+    contained.write(
+        "Dockerfile",
+        rf"""
+        FROM ${{CHOSEN:-{BASE}}} \
+            AS only
+        COPY --from={name} /opt/infermatrix/site /site
+        RUN mkdir -p /code/onnxruntime && python3 -c "import sys; \
+        from os import path; \
+        print(path.sep)"
+        WORKDIR /code
+        ENTRYPOINT ["env", "PYTHONPATH=/site"]
+        """,
+    )
+    contained.matrix({"m": case("pad-avgpool-fusion")}, {"onnxruntime": {"dockerfile": "."}})
+    found = []
+    for image in ort_images:
+        engine.images.get(image).tag(name)
+        found += [(cell["version"], cell["status"]) for cell in contained.run().cells]
+    engine.images.remove(name)
+    assert found == [("1.19.0", "mismatch"), ("1.21.0", "pass")]
+
+
+def test_a_configs_pythonpath_neither_hides_the_release_nor_swaps_it_unseen(contained, engine, ort_images):
+    both = f"FROM {ort_images[0]}\nCOPY --from={ort_images[1]} /opt/infermatrix/site /other"
+    image, _ = engine.images.build(fileobj=io.BytesIO(both.encode()), rm=True)
+    configs = {"adds": {"env": {"PYTHONPATH": "/mine"}}, "swaps": {"env": {"PYTHONPATH": "/other"}}}
+    contained.matrix(
+        {"m": case("pad-avgpool-fusion")}, {"onnxruntime": {"image": image.id, "configs": configs}}
+    )
+    statuses = contained.run().statuses("config")
+    engine.images.remove(image.id)
+    assert statuses == {"adds": "mismatch", "swaps": "unavailable"}
+
+
 def test_podman(project, podman):
     cache = project.own_cache()
     project.matrix(

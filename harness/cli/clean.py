@@ -1,6 +1,15 @@
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
 import click
+
+from harness.errors import Unavailable
+
+if TYPE_CHECKING:
+    from harness.envs.docker.engine import Engine
 
 
 @click.command(short_help="Empty the cache.")
@@ -12,7 +21,6 @@ def clean(dry_run: bool) -> int:
     """
     from harness.envs.cache import Cache, disk_usage
     from harness.envs.docker.engine import Engine
-    from harness.errors import Unavailable
     from harness.report.text import counted
 
     cache = Cache()
@@ -28,13 +36,20 @@ def clean(dry_run: bool) -> int:
         images = engine.own_images()
     except Unavailable:
         return 0  # no engine, so no images
-    try:
-        if not dry_run:
-            engine.remove_abandoned_containers()
-            for tag in images:
-                engine.remove_image(tag)
-    except Unavailable as error:
-        click.echo(f"error: {error.cause}", err=True)
-        return 1
-    click.echo(f"{verb} {counted(len(images), 'image')} from the container engine")
-    return 0
+    faults = [] if dry_run else _remove(engine, images)
+    click.echo(f"{verb} {counted(max(0, len(images) - len(faults)), 'image')} from the container engine")
+    for fault in faults:
+        click.echo(f"error: {fault}", err=True)
+    return int(bool(faults))
+
+
+def _remove(engine: Engine, images: list[str]) -> list[str]:
+    """One that is in use does not keep the others."""
+    removals: list[Callable[[], None]] = [partial(engine.remove_image, tag) for tag in images]
+    faults = []
+    for step in (engine.remove_abandoned_containers, *removals, engine.remove_unnamed_images):
+        try:
+            step()
+        except Unavailable as error:
+            faults.append(error.cause)
+    return faults

@@ -81,6 +81,8 @@ class DockerfileImage:
     path: Path
     arguments: tuple[tuple[str, str], ...]
     indexes: Indexes
+    release: str | None = None
+    """What a moving version, such as `latest`, stands for today."""
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,10 @@ def _check_keys(section: BlockSection) -> None:
             raise BadInput(f"`{key}` has no effect beside `{owner}`", "Remove one of them.")
     if section.build_args and not section.dockerfile:
         raise BadInput("`build_args` has no effect without `dockerfile`", "Remove it.")
+    for name, value in section.build_args.items():
+        if re.search(r"://[^/\s]+@", value):
+            cause = f"the build argument {name} holds a password, and would stay in the image's history"
+            raise BadInput(cause, "Give an index as `index_url` or `extra_index_url`, which keep it out.")
 
 
 def _dockerfile(typed: str, document: Document) -> Path:

@@ -37,7 +37,8 @@ def resolve(block: Block, requested: str, device_name: str, source: ReleaseSourc
     package = block.package or device.package or framework.packages[0]
     takes_version = place.dockerfile or "{version}" in (place.image or place.interpreter or "")
     if not place.installs_wheels and not (takes_version and versions.is_range(requested)):
-        return [Resolved(package, None, _holding(block, requested, package, device))]
+        today = _stands_for(block, requested, package, source) if place.dockerfile else None
+        return [Resolved(package, None, _holding(block, requested, package, device, today))]
     try:
         is_full = requested.count(".") >= 2
         releases = source.releases(package, block.indexes, holding=requested if is_full else None)
@@ -53,6 +54,17 @@ def resolve(block: Block, requested: str, device_name: str, source: ReleaseSourc
     ]
 
 
+def _stands_for(block: Block, requested: str, package: str, source: ReleaseSource) -> str | None:
+    """A Dockerfile may build from source, so a version that no index has is no fault."""
+    if requested.count(".") >= 2:
+        return None
+    try:
+        chosen = choose(source.releases(package, block.indexes), requested, block.framework.oldest, block.pre)
+    except Unavailable:
+        return None
+    return chosen[-1].version if chosen else None
+
+
 def _installing(block: Block, release: Release, device: Device) -> EnvironmentSpec:
     if not block.place.installs_wheels:
         return _holding(block, release.version, release.package, device)
@@ -65,7 +77,9 @@ def _installing(block: Block, release: Release, device: Device) -> EnvironmentSp
     )
 
 
-def _holding(block: Block, version: str, package: str, device: Device) -> EnvironmentSpec:
+def _holding(
+    block: Block, version: str, package: str, device: Device, today: str | None = None
+) -> EnvironmentSpec:
     """Something that holds the framework already, and is checked against `version` when it runs."""
     place, name = block.place, block.framework.name
     claimed = None if version in (versions.INSTALLED, versions.LATEST) else version
@@ -77,7 +91,7 @@ def _holding(block: Block, version: str, package: str, device: Device) -> Enviro
         numpy = "numpy<2" if block.framework.needs_numpy1(version) else "numpy"
         base = {"BASE_IMAGE": place.base_image} if place.base_image else {}
         arguments = {"PACKAGE": package, "NUMPY": numpy, **base, **place.build_args, "VERSION": version}
-        image = DockerfileImage(place.dockerfile, tuple(arguments.items()), block.indexes)
+        image = DockerfileImage(place.dockerfile, tuple(arguments.items()), block.indexes, today)
     else:
         return InterpreterSpec(name, interpreter or "", claimed)
     return ContainerSpec(name, image, _sandbox(block, device), interpreter, claimed)

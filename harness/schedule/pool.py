@@ -12,6 +12,7 @@ from harness.domain.outcome import Job, Outcome
 from harness.envs.client import Hello, Worker
 from harness.envs.processes import Processes
 from harness.envs.site import Site
+from harness.errors import Unavailable
 from harness.worker.protocol import SECOND_INPUT_STAGES
 
 
@@ -24,9 +25,11 @@ class WorkerPool:
         self._processes = processes
         self._guard = threading.Lock()
         self._idle: dict[object, list[Worker]] = {}
+        self._proved: Hello | None = None
 
     def hello(self) -> Hello:
         with self._worker({}, fork_safe=True) as worker:
+            self._proved = worker.hello
             return worker.hello
 
     def run(self, job: Job, fork_safe: bool = True) -> Outcome:
@@ -47,13 +50,23 @@ class WorkerPool:
             for worker in workers:
                 worker.close()
 
+    def _check_same_build(self, hello: Hello, variables: Mapping[str, str]) -> None:
+        if variables and self._proved is not None and hello.module_file != self._proved.module_file:
+            raise Unavailable(
+                f"with this `env`, {hello.module_file} ({hello.build}) is imported in its place"
+            )
+
     @contextmanager
     def _worker(self, variables: Mapping[str, str], fork_safe: bool) -> Iterator[Worker]:
         key = (frozenset(variables.items()), fork_safe)
         with self._guard:
             worker = self._idle[key].pop() if self._idle.get(key) else None
-        worker = worker or Worker(self._site(variables), self._scratch, self._processes, fork_safe)
+        if worker is None:
+            # Idle workers would use up a container's memory limit, and the next cell would be blamed.
+            self.rest()
+            worker = Worker(self._site(variables), self._scratch, self._processes, fork_safe)
         try:
+            self._check_same_build(worker.hello, variables)
             yield worker
         finally:
             with self._guard:

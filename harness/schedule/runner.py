@@ -188,8 +188,9 @@ def _import_ahead(cells: Iterable[Cell]) -> None:
 
 
 def _by_environment(cells: Iterable[Cell]) -> list[tuple[EnvironmentSpec, list[Cell]]]:
+    """Within each, the cells that share variables are together, since each set needs an import."""
     groups = defaultdict(list)
-    for cell in cells:
+    for cell in sorted(cells, key=lambda cell: sorted(cell.settings.get("env", {}).items())):
         groups[cell.environment].append(cell)
     return list(groups.items())
 

@@ -125,6 +125,13 @@ class Container:
             return bool(self._engine.api.inspect_container(self.id)["State"]["Running"])
         return False
 
+    def answers(self) -> bool:
+        """The engine can call a dying container running. Raises Unavailable if the engine itself is gone."""
+        with suppress(Unavailable):
+            return self.ask(["echo", "alive"]) == "alive"
+        self.is_running()
+        return False
+
     def ask(self, command: Sequence[str]) -> str:
         """What it prints, or nothing if it fails."""
         quietly = ["sh", "-c", 'answer=$("$@" 2>/dev/null) && echo "$answer"', "sh", *command]

@@ -6,14 +6,15 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 from stat import S_ISDIR
-from string import Template
 
 from harness.domain.packages import Indexes
 from harness.domain.plan import DockerfileImage
-from harness.envs.docker.engine import is_remote
+from harness.envs.docker.dockerfile_text import images_named, reads_context, with_lines_in_each_stage
+from harness.envs.docker.engine import CACHE_LABEL, is_remote
 from harness.envs.docker.images import Image, Workshop, proxy_variables
 from harness.envs.docker.streams import Event
 from harness.envs.index_settings import without_credentials
+from harness.errors import Unavailable
 from harness.hashing import hash_values
 
 DOCKERFILE, CERTIFICATES = ".infermatrix.Dockerfile", ".infermatrix-ca.crt"
@@ -27,19 +28,25 @@ CERTIFICATE_VARIABLES = (
 )
 # These change with every run, and would have the image built again each time.
 NEVER_SENT = ("results", ".nox", ".venv")
-FROM_LINE = re.compile(r"(?im)^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(\S+).*$")
+# A password, a query, or a part of the path that looks like a token.
+HOLDS_SECRET = re.compile(r"://[^/]*@|\?|://[^/]+.*/(?=[\w-]*\d)[\w-]{12,}(/|$)")
 
 
 def dockerfile_image(source: DockerfileImage, shop: Workshop) -> Image:
     text, arguments = source.path.read_text(encoding="utf-8-sig", errors="replace"), dict(source.arguments)
-    files = _context_files(source.path.parent, text)
+    files = _context_files(source.path.parent) if reads_context(text) else []
     statuses = {name: (source.path.parent / name).lstat() for name in files}
     stamps = {
-        name: (each.st_size, each.st_mtime_ns) for name, each in statuses.items() if not S_ISDIR(each.st_mode)
+        name: None if S_ISDIR(each.st_mode) else (each.st_size, each.st_mtime_ns, each.st_mode)
+        for name, each in statuses.items()
     }
 
     def name() -> str:
-        key = hash_values(text, arguments, stamps, _base_ids(text, arguments, shop))
+        named = [each for each in images_named(text, arguments) if re.fullmatch(r"[a-z0-9][\w./:@-]*", each)]
+        bases = [image and image["Id"] for image in map(shop.dock.engine.find_image, named)]
+        key = hash_values(
+            text, arguments, stamps, bases, source.release, without_credentials(repr(source.indexes))
+        )
         return f"{source.path.name}-{arguments['VERSION']}-{key[:12]}"
 
     before = name()
@@ -50,24 +57,13 @@ def dockerfile_image(source: DockerfileImage, shop: Workshop) -> Image:
     return Image(tag, details)
 
 
-def _context_files(folder: Path, text: str) -> list[str]:
+def _context_files(folder: Path) -> list[str]:
     from docker.utils import exclude_paths
 
-    if not re.search(r"(?im)^\s*(COPY|ADD)\s+(?!--from)", text):
-        return []
     ignore_file = folder / ".dockerignore"
     lines = ignore_file.read_text(encoding="utf-8-sig").splitlines() if ignore_file.is_file() else []
     patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     return sorted(exclude_paths(str(folder), [*NEVER_SENT, *patterns]))
-
-
-def _base_ids(text: str, arguments: dict[str, str], shop: Workshop) -> list[str | None]:
-    defaults = dict(re.findall(r"""(?im)^\s*ARG\s+(\w+)=["']?([^\s"']*)""", text))
-    names = [Template(name).safe_substitute({**defaults, **arguments}) for name in FROM_LINE.findall(text)]
-    images = [
-        shop.dock.engine.find_image(name) for name in names if re.fullmatch(r"[a-z0-9][\w./:@-]*", name)
-    ]
-    return [image["Id"] if image else None for image in images]
 
 
 def _tag_again(details: Event, tag: str, shop: Workshop) -> Event:
@@ -81,37 +77,51 @@ def _build(tag: str, source: DockerfileImage, text: str, files: list[str], shop:
 
     with ExitStack() as stack:
         settings = _index_arguments(source.indexes, stack)
-        extra_files, added = [], []
+        # A new value makes the engine run the steps again, so that `latest` really moves.
+        settings |= {"INFERMATRIX_RELEASE": source.release} if source.release else {}
+        # Labelled from the first step, so that `clean` finds what a failed build leaves.
+        extra_files, added = [], [f"LABEL {CACHE_LABEL}={shop.dock.engine.cache_id}"]
         if (certificate := source.indexes.certificate) and Path(certificate).is_file():
             extra_files.append((CERTIFICATES, Path(certificate).read_text(encoding="utf-8", errors="ignore")))
             added.append(f"COPY {CERTIFICATES} {CERTIFICATES_INSIDE}")
             settings |= dict.fromkeys(CERTIFICATE_VARIABLES, CERTIFICATES_INSIDE)
         # An ARG is a variable for each RUN of its stage, and is gone when the image runs.
         added += [f"ARG {name}" for name in settings if not name.lower().endswith("_proxy")]
-        extra_files.append((DOCKERFILE, FROM_LINE.sub(lambda line: "\n".join([line[0], *added]), text)))
+        extra_files.append((DOCKERFILE, with_lines_in_each_stage(text, added)))
         context = create_archive(str(source.path.parent), files, extra_files=extra_files)
         stack.callback(context.close)
-        label = f"{source.path.name} for {dict(source.arguments)['VERSION']}"
         arguments = {**settings, **dict(source.arguments)}
-        return shop.build(tag, label, arguments, {}, fileobj=context, dockerfile=DOCKERFILE)
+        label = f"{source.path.name} for {arguments['PACKAGE']} {arguments['VERSION']}"
+        try:
+            return shop.build(tag, label, arguments, {}, fileobj=context, dockerfile=DOCKERFILE)
+        except Unavailable as error:
+            if not (is_remote() and any(map(HOLDS_SECRET.search, _urls(source.indexes)))):
+                raise
+            advice = (
+                "A remote engine is not given an index that needs a secret; `isolation: docker` can use it."
+            )
+            raise Unavailable(f"{error.cause}. {advice}", error.log) from None
+
+
+def _urls(indexes: Indexes) -> list[str]:
+    """Folders on this machine are left out, since the build can't see them."""
+    every = (indexes.index_url or "", *indexes.extra_index_urls, *indexes.find_links)
+    return [url for url in every if url.startswith("http")]
 
 
 def _index_arguments(indexes: Indexes, stack: ExitStack) -> dict[str, str]:
-    """Folders on this machine are left out, since the build can't see them."""
     from harness.envs.docker.relay import relayed
 
-    def reachable(url: str) -> str:
-        if url == without_credentials(url) or is_remote():
-            return without_credentials(url)
-        return stack.enter_context(relayed(url, indexes.certificate))
+    given = {url: url for url in _urls(indexes) if not HOLDS_SECRET.search(url)}
+    for url in set(_urls(indexes)) - set(given) if not is_remote() else ():
+        given[url] = stack.enter_context(relayed(url, indexes.certificate))
 
     def listed(*urls: str | None) -> str:
-        return " ".join(reachable(url) for url in urls if url and url.startswith("http"))
+        return " ".join(given[url] for url in urls if url in given)
 
-    main, extras = listed(indexes.index_url), listed(*indexes.extra_index_urls)
     arguments = {
-        **dict.fromkeys(("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), main),
-        **dict.fromkeys(("PIP_EXTRA_INDEX_URL", "UV_INDEX"), extras),
+        **dict.fromkeys(("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), listed(indexes.index_url)),
+        **dict.fromkeys(("PIP_EXTRA_INDEX_URL", "UV_INDEX"), listed(*indexes.extra_index_urls)),
         "PIP_FIND_LINKS": listed(*indexes.find_links),
         "PIP_TRUSTED_HOST": " ".join(indexes.trusted_hosts),
     }

@@ -26,8 +26,8 @@ START_ONE = "Start Docker or Podman's socket, or point DOCKER_HOST at an engine.
 
 
 def engine_address() -> str | None:
-    """DOCKER_HOST; or else a rootless Docker's or Podman's socket, if there is none in the usual place."""
-    if os.environ.get("DOCKER_HOST") or os.path.exists("/var/run/docker.sock"):
+    """DOCKER_HOST; or else, with no context and no socket in the usual place, a rootless one or Podman's."""
+    if os.environ.get("DOCKER_HOST") or _context_address() or os.path.exists("/var/run/docker.sock"):
         return os.environ.get("DOCKER_HOST") or None
     runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
     sockets = (f"{runtime}/docker.sock", f"{runtime}/podman/podman.sock", "/run/podman/podman.sock")
@@ -35,12 +35,21 @@ def engine_address() -> str | None:
 
 
 def is_remote() -> bool:
-    return not (engine_address() or "unix:").startswith(("unix:", "http+unix:"))
+    return not (engine_address() or _context_address() or "unix:").startswith(("unix:", "http+unix:"))
+
+
+def _context_address() -> str | None:
+    """Where `docker context` points, if not at the default. The SDK follows it by itself."""
+    import docker
+
+    with suppress(docker.errors.DockerException):
+        context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+        return context.Host if context is not None and context.Name != "default" else None
+    return None
 
 
 class Engine:
     def __init__(self, cache: Cache) -> None:
-        self.address = without_credentials(engine_address() or "its usual socket")
         self.cache_id = hash_values(platform.node(), cache.root)[:12]
         self._guard = threading.Lock()
         self._api: Any = None
@@ -50,6 +59,10 @@ class Engine:
         with self._guard:
             self._api = self._api or self._connect()
         return self._api
+
+    @property
+    def address(self) -> str:
+        return without_credentials(engine_address() or _context_address() or "its usual socket")
 
     @cached_property
     def version(self) -> dict[str, Any]:
@@ -115,6 +128,11 @@ class Engine:
     def remove_image(self, tag: str) -> None:
         with self.calling(f"remove the image {tag}"):
             self.api.remove_image(tag)
+
+    def remove_unnamed_images(self) -> None:
+        """What failed builds and earlier stages of ours left."""
+        with self.calling("remove unnamed images"):
+            self.api.prune_images({"dangling": True, "label": f"{CACHE_LABEL}={self.cache_id}"})
 
     def _connect(self) -> Any:
         import docker

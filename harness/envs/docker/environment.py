@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -14,20 +15,24 @@ from harness.envs.docker.engine import is_remote
 from harness.envs.docker.images import Image, Workshop, proxy_variables
 from harness.envs.docker.site import ContainerSite, Guest
 from harness.envs.docker.streams import pull
-from harness.envs.docker.wheel_image import AS_OF_LABEL, wheel_image
+from harness.envs.docker.wheel_image import AS_OF_LABEL, SITE, wheel_image
 from harness.envs.environment import Environment, release_held
-from harness.envs.hardware import describe_cpu, gpu_for, nvidia_gpus
+from harness.envs.hardware import describe_cpu, gpu_for, nvidia_gpus, tuning_variables
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 
 # The first Python that has the framework; PATH comes first, as it would for the image's user.
 FIND_PYTHON = """
-finds="import importlib.util as u, sys; u.find_spec('$1') or sys.exit(1); print(sys.executable)"
+cd /
+finds="import importlib.util as u, sys; u.find_spec('$1').origin or sys.exit(1); print(sys.executable)"
 numbered=$(IFS=:; for folder in $PATH; do ls "$folder"/python3.*[0-9]; done)
-for python in python3 python $numbered /opt/*/bin/python3 /opt/*/envs/*/bin/python3 /*venv/bin/python3; do
+usual=$(ls /opt/*/bin/python3 /opt/*/envs/*/bin/python3 /*venv/bin/python3 /*/.venv/bin/python3)
+for python in ${2:-python3 python $numbered $usual}; do
     "$python" -c "$finds" && break
 done
 """
+SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
+ENTRYPOINT_S = 30
 
 
 class ContainerEnvironment(Environment):
@@ -52,15 +57,24 @@ class ContainerEnvironment(Environment):
         else:
             self._image = Image(source.reference, pull(dock, source.reference, self._shop.say))
         self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
-        self._python = self._spec.python or self._image.python or self._find_python()
+        self._python = [self._image.python] if self._image.python else self._find_python()
 
     def site(self, variables: Mapping[str, str]) -> ContainerSite:
         proxies = proxy_variables() if self._sandbox.network else {}
-        merged = {**self._image.variables, **proxies, **self._framework.variables, **variables}
+        # As outside a container, for the same results. Paths and card numbers don't carry over.
+        tuning = {name: value for name, value in tuning_variables().items() if "/" not in value}
+        tuning.pop("CUDA_VISIBLE_DEVICES", None)
+        merged = {**tuning, **proxies, **self._framework.variables, **variables}
+        # The image finds its framework through these, so a config adds to them.
+        for name in SEARCH_PATHS:
+            if name in merged and (own := self._image.variables.get(name)):
+                merged[name] = f"{merged[name]}:{own}"
         return ContainerSite(self._guest, self._python, self._framework.adapter, merged)
 
     def release_in(self, hello: Hello) -> tuple[str, str]:
         if isinstance(self._spec.image, WheelImage):
+            if not hello.module_file.startswith(SITE):
+                raise Unavailable(f"{hello.module_file} was imported in place of {self.label}")
             release = self._spec.image.wheels.release
             return release.package, release.version
         return release_held(hello, self._framework, self._spec.version, self.label)
@@ -90,12 +104,23 @@ class ContainerEnvironment(Environment):
     def selecting(self, card: Gpu) -> dict[str, str]:
         return {}
 
-    def _find_python(self) -> str:
-        python = self._guest.container.ask(["sh", "-c", FIND_PYTHON, "sh", self._framework.module])
-        if not python:
-            cure = "If it has one, give its path as `interpreter`."
-            raise Unavailable(f"no Python in {self.label} has {self._framework.module}. {cure}")
-        return python.splitlines()[-1]
+    def _find_python(self) -> list[str]:
+        """The command that starts it. The entrypoint is run only if the framework is not found without."""
+        search = ["sh", "-c", FIND_PYTHON, "sh", self._framework.module, self._spec.python or ""]
+        if python := self._guest.container.ask(search):
+            return [python.splitlines()[-1]]
+        entrypoint = self._image.details["Config"].get("Entrypoint") or []
+        through_it = entrypoint and self._guest.container.ask(
+            ["timeout", str(ENTRYPOINT_S), *entrypoint, *search]
+        )
+        if through_it and re.fullmatch(r"/\S*python[\d.]*", python := through_it.splitlines()[-1]):
+            return [*entrypoint, python]
+        if self._spec.python:
+            raise Unavailable(
+                f"{self.label} has no Python at {self._spec.python} that has {self._framework.module}"
+            )
+        cure = "If it has one, give its path as `interpreter`."
+        raise Unavailable(f"no Python in {self.label} has {self._framework.module}. {cure}")
 
 
 def _label(spec: ContainerSpec) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from harness.envs.cache import Cache
 from harness.envs.docker.container import Dock
-from harness.envs.docker.engine import CACHE_LABEL, REPOSITORY
+from harness.envs.docker.engine import REPOSITORY
 from harness.envs.docker.streams import Event, Say, build
 from harness.envs.installer import Installer
 from harness.locks import lock
@@ -24,7 +24,10 @@ class Image:
     reference: str
     details: Event
     python: str | None = None
-    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(entry.partition("=")[::2] for entry in self.details["Config"].get("Env") or ())
 
     @property
     def id(self) -> str:
@@ -66,7 +69,7 @@ class Workshop:
             label,
             self.say,
             buildargs={**proxy_variables(), **arguments},
-            labels={**labels, CACHE_LABEL: self.dock.engine.cache_id},
+            labels=dict(labels),
             # A proxy or a private index may be reachable only as the machine itself reaches it.
             network_mode="host",
             **options,

@@ -1,4 +1,4 @@
-"""A private index, served to a build on loopback without its password.
+"""A private index, served to a build on loopback without its secret.
 
 Build arguments stay in an image's history, and the SDK's builder has no secrets. So the build
 is given an address that works only while it runs.
@@ -24,7 +24,17 @@ TIMEOUT_S = 120
 def relayed(url: str, certificate: str | None) -> Iterator[str]:
     parts = urlsplit(url)
     origin = without_credentials(f"{parts.scheme}://{parts.netloc}/").rstrip("/")
-    login = (unquote(parts.username or ""), unquote(parts.password or ""))
+    login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    # The path may hold a token. Its parts are numbered instead, so that relative links still lead somewhere.
+    real = parts.path.split("/")
+    alias = "/".join(f"_{position}" if part else "" for position, part in enumerate(real))
+
+    def target_of(path: str) -> str:
+        asked = path.split("/")
+        restored = [real[i] if i < len(real) and part == f"_{i}" else part for i, part in enumerate(asked)]
+        is_the_page = parts.query and path.rstrip("/") == alias.rstrip("/")
+        return origin + "/".join(restored) + (f"?{parts.query}" if is_the_page else "")
+
     # Other users of this machine can reach the port, and can't guess the path.
     prefix = "/" + secrets.token_hex(16)
 
@@ -34,7 +44,7 @@ def relayed(url: str, certificate: str | None) -> Iterator[str]:
                 self.send_error(404)
                 return
             target, accept = (
-                origin + self.path.removeprefix(prefix),
+                target_of(self.path.removeprefix(prefix)),
                 {"Accept": self.headers.get("Accept", "*/*")},
             )
             with (
@@ -57,7 +67,8 @@ def relayed(url: str, certificate: str | None) -> Iterator[str]:
             self.end_headers()
             if "html" in kind or "json" in kind:
                 page = answer.text.replace('"/', f'"{origin}/')
-                self.wfile.write(without_credentials(page).replace(origin, address).encode())
+                page = without_credentials(page).replace(origin + parts.path, address + alias)
+                self.wfile.write(page.replace(origin, address).encode())
             else:
                 self.wfile.writelines(answer.iter_content(1 << 16))
 
@@ -68,6 +79,6 @@ def relayed(url: str, certificate: str | None) -> Iterator[str]:
         address = f"http://127.0.0.1:{server.server_port}{prefix}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield address + parts.path
+            yield address + alias
         finally:
             server.shutdown()

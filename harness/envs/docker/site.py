@@ -58,14 +58,22 @@ def _beside(path: Path, first: Path) -> str:
 @dataclass(frozen=True)
 class ContainerSite:
     guest: Guest
-    python: str
+    python: Sequence[str]
     adapter: str
     variables: Mapping[str, str]
 
     def start_worker(self, folder: Path, options: Sequence[str]) -> SocketLink:
         container = self.guest.revive()
         inside = self.send_folder(folder)
-        worker = [self.python, f"/{HOME}/worker/launch.py", "serve", self.adapter, inside, "--tidy", *options]
+        worker = [
+            *self.python,
+            f"/{HOME}/worker/launch.py",
+            "serve",
+            self.adapter,
+            inside,
+            "--tidy",
+            *options,
+        ]
         return container.start(
             ["sh", "-c", f'exec "$@" 2>{inside}/{protocol.LOG}', "sh", *worker], self.variables
         )
@@ -88,5 +96,5 @@ class ContainerSite:
             if self.guest.container.is_running():
                 raise
         has_ended = (folder / protocol.EXIT).exists() or (folder / protocol.HELLO).exists()
-        if not has_ended and not self.guest.container.ask(["echo", "alive"]):
+        if not has_ended and not self.guest.container.answers():
             raise Unavailable("its container was stopped from outside")

@@ -20,9 +20,9 @@ from pathlib import Path
 from harness.atomic import write_atomically
 from harness.domain.plan import Sandbox, WheelImage
 from harness.envs.docker.container import open_container
+from harness.envs.docker.engine import CACHE_LABEL
 from harness.envs.docker.images import Image, Workshop
 from harness.envs.docker.streams import Event, pull
-from harness.envs.hardware import tuning_variables
 from harness.envs.pythons import Python, fitting_minors
 from harness.envs.recipe import Recipe, write_recipe
 from harness.errors import Unavailable
@@ -77,16 +77,16 @@ def wheel_image(source: WheelImage, sandbox: Sandbox, shop: Workshop) -> Image:
         ) from None
     recipe = write_recipe(spec, Python(base.minor, base_id))
 
+    dockerfile = _dockerfile(base_id, spec.framework, base, shop.dock.engine.cache_id)
+
     def make(tag: str) -> Event:
         if sandbox.hardware != "cpu":
             # Before gigabytes of CUDA wheels are fetched for a device that a container can't have.
             open_container(shop.dock, base_id, sandbox).close()
-        return _build(tag, source, recipe, base, shop)
+        return _build(tag, source, recipe, base, dockerfile, shop)
 
-    tag, details = shop.cached(recipe.name, make)
-    # As in a virtual environment, so that the two give the same results.
-    tuning = {name: value for name, value in tuning_variables().items() if name != "CUDA_VISIBLE_DEVICES"}
-    return Image(tag, details, base.python, tuning)
+    tag, details = shop.cached(f"{recipe.name}-{hash_values(dockerfile)[:6]}", make)
+    return Image(tag, details, base.python)
 
 
 def _describe_base(reference: str, identity: str, shop: Workshop) -> Base:
@@ -104,7 +104,9 @@ def _describe_base(reference: str, identity: str, shop: Workshop) -> Base:
     return base
 
 
-def _build(tag: str, source: WheelImage, recipe: Recipe, base: Base, shop: Workshop) -> Event:
+def _build(
+    tag: str, source: WheelImage, recipe: Recipe, base: Base, dockerfile: str, shop: Workshop
+) -> Event:
     spec = source.wheels
     label = f"an image of {spec.release.package} {spec.release.version}"
     shop.say(f"fetching the wheels for {label}")
@@ -114,7 +116,9 @@ def _build(tag: str, source: WheelImage, recipe: Recipe, base: Base, shop: Works
     as_of = shop.installer.install(spec, recipe, destination)
     with tempfile.TemporaryFile(dir=shop.dock.scratch) as context:
         with tarfile.open(fileobj=context, mode="w", dereference=True) as archive:
-            text = _dockerfile(recipe.python.request, spec.framework, base).encode()
+            text = _dockerfile(
+                recipe.python.request, spec.framework, base, shop.dock.engine.cache_id
+            ).encode()
             entry = tarfile.TarInfo("Dockerfile")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text))
@@ -130,7 +134,7 @@ def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def _dockerfile(base_id: str, framework_name: str, base: Base) -> str:
+def _dockerfile(base_id: str, framework_name: str, base: Base, cache_id: str) -> str:
     framework = FRAMEWORKS[framework_name]
     lacking = " ".join(
         apt for library, apt in framework.system_libraries.items() if library not in base.libraries
@@ -139,6 +143,7 @@ def _dockerfile(base_id: str, framework_name: str, base: Base) -> str:
     imports = f"import zlib, numpy, {framework.module}"
     lines = [
         f"FROM {base_id}",
+        f"LABEL {CACHE_LABEL}={cache_id}",
         "USER 0",
         *([f"RUN apt-get update && apt-get install -y --no-install-recommends {lacking}"] if lacking else []),
         f"COPY site {SITE}",

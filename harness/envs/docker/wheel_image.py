@@ -116,9 +116,7 @@ def _build(
     as_of = shop.installer.install(spec, recipe, destination)
     with tempfile.TemporaryFile(dir=shop.dock.scratch) as context:
         with tarfile.open(fileobj=context, mode="w", dereference=True) as archive:
-            text = _dockerfile(
-                recipe.python.request, spec.framework, base, shop.dock.engine.cache_id
-            ).encode()
+            text = dockerfile.encode()
             entry = tarfile.TarInfo("Dockerfile")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import docker
+import psutil
 import pytest
 from project import ROOT, require, wait_until
 
@@ -72,7 +73,11 @@ def blind_engine(engine, project, short_folder):
     client.pid = int((short_folder / "pid").read_text())
 
     def restart():
-        (short_folder / "pid").unlink()
+        # The old daemon and its containerd may linger as zombies, which dockerd takes for alive.
+        for stale in (short_folder / "pid", short_folder / "exec" / "containerd" / "containerd.pid"):
+            with suppress(FileNotFoundError, psutil.NoSuchProcess):
+                psutil.Process(int(stale.read_text())).kill()
+            stale.unlink(missing_ok=True)
         subprocess.run([ENGINE_SCRIPT, "start", short_folder, address], check=True)
 
     client.restart = restart

@@ -42,7 +42,9 @@ def engine():
     client = connect(engine_address())
     require(client, "a container engine")
     if not client.images.list(BASE) and not os.environ.get("CI"):
-        client.images.pull("python", "3.11").tag(BASE)
+        with suppress(docker.errors.DockerException):
+            client.images.pull("python", "3.11").tag(BASE)
+    require(client.images.list(BASE), "a base image, which `.ci/engine base` makes")
     return client
 
 

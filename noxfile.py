@@ -1,6 +1,7 @@
 """`nox -s matrix` runs matrix.yaml, `nox -s tests` the tests, and `nox -s lint` the static checks."""
 
 import hashlib
+import sys
 from pathlib import Path
 
 import nox
@@ -25,7 +26,8 @@ def install(session: nox.Session, *groups: str) -> None:
 def matrix(session: nox.Session) -> None:
     """Run matrix.yaml. Arguments after `--` go to `infermatrix run`."""
     install(session)
-    session.run("infermatrix", "run", *session.posargs)
+    # nox would fold the progress into stdout, where the results go.
+    session.run("infermatrix", "run", *session.posargs, stderr=sys.stderr)
 
 
 @nox.session

@@ -106,6 +106,12 @@ def podman(engine, project, short_folder):
             yield client
         finally:
             service.terminate()
+            # Podman keeps a monitor of each exec for five minutes after its container is gone.
+            for process in psutil.process_iter(["cmdline"]):
+                words = process.info["cmdline"] or [""]
+                if words[0].endswith("conmon") and any(f"{short_folder}/" in word for word in words):
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
 
 
 @pytest.fixture

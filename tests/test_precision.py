@@ -1,5 +1,7 @@
 """Below f32, rounding is not blamed on a release, and does not excuse a fault."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from graphs import declared, node, save
@@ -79,3 +81,20 @@ def test_a_reference_cell_does_not_impose_its_precision_or_its_padding(project):
     }
     project.matrix(cases, {**OPENVINO, "opencv": {"versions": "4.12"}, "onnxruntime": {"versions": "1.21.0"}})
     assert [cell["status"] for cell in project.run("--only", "block=onnxruntime").cells] == ["pass", "pass"]
+
+
+def test_weights_stored_as_f16_do_not_make_an_f32_run_count_as_f16(project):
+    python = project.install("3.11", "--no-deps", "openvino==2024.4.0", "numpy<2", "packaging")
+    compress = "import openvino as ov, sys; ov.save_model(ov.Core().read_model(sys.argv[1]), 'ir.xml')"
+    model = after_matmul(project.folder, "Relu", declared("y", [512, 100]))
+    subprocess.run([python, "-c", compress, model], cwd=project.folder, check=True)
+    x = RANDOM.standard_normal((512, 64)).astype("f4")
+    np.save(project.folder / "x.npy", x)
+    cases = {}
+    for name, factor in (("right", 1), ("off", 1.012)):
+        np.save(project.folder / f"{name}.npy", np.maximum(x @ WEIGHTS["w"], 0) * np.float32(factor))
+        cases[name] = {"model": "ir.xml", "inputs": "x.npy", "expected": f"{name}.npy"}
+    configs = {"f32": {"INFERENCE_PRECISION_HINT": "f32"}}
+    project.matrix(cases, {"openvino": {"versions": "2026.5.0", "configs": configs}})
+    found = [(cell["status"], cell["precision"]) for cell in project.run().cells]
+    assert found == [("pass", "f32"), ("mismatch", "f32")]

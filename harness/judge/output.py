@@ -18,7 +18,8 @@ PLAIN_API = Observation()
 def judge_output(
     name: str, actual: Tensor, expected: Tensor, context: Context, api: Observation = PLAIN_API
 ) -> OutputResult:
-    actual = _without_padding(actual, expected, api.min_rank)
+    if actual.size == expected.size and is_padded(actual, expected.ndim, api.min_rank):
+        actual = actual.reshape(expected.shape)
     facts: dict[str, Any] = {"name": name, "shape": list(actual.shape), "dtype": actual.dtype.name}
     if faults := _form_faults(actual, expected, api.keeps_dtypes):
         return OutputResult(
@@ -49,9 +50,9 @@ def judge_output(
     )
 
 
-def _without_padding(actual: Tensor, expected: Tensor, min_rank: int) -> Tensor:
-    is_padded = expected.ndim < actual.ndim <= min_rank and actual.size == expected.size
-    return actual.reshape(expected.shape) if is_padded and actual.size in actual.shape else actual
+def is_padded(tensor: Tensor, true_rank: int, min_rank: int) -> bool:
+    """Whether it is a scalar or a vector to which the API has added axes."""
+    return true_rank < tensor.ndim <= min_rank and tensor.size in tensor.shape
 
 
 def _form_faults(actual: Tensor, expected: Tensor, keeps_dtypes: bool) -> dict[str, str]:

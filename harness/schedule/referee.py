@@ -16,6 +16,7 @@ from harness.domain.plan import Cell, EnvironmentSpec, Plan, VirtualEnvSpec
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.frameworks.description import Framework
+from harness.judge.output import is_padded
 from harness.judge.vote import Ballot, ballot_from, count_votes, trust_alone
 from harness.matrix.resolve import choose
 from harness.schedule.evaluation import evaluator_ballot
@@ -118,11 +119,7 @@ def _restore_declared_forms(outcome: Outcome, case: Case) -> None:
         for spec in case.model.outputs:
             if path := outputs.get(spec.name):
                 tensor = np.load(path)
-                if (
-                    spec.shape is not None
-                    and len(spec.shape) < tensor.ndim <= api.min_rank
-                    and tensor.size in tensor.shape
-                ):
+                if spec.shape is not None and is_padded(tensor, len(spec.shape), api.min_rank):
                     tensor = tensor.reshape((-1,) if spec.shape or tensor.size > 1 else ())
                 np.save(path, tensor if api.keeps_dtypes or spec.dtype is None else tensor.astype(spec.dtype))
 

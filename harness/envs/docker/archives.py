@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import shutil
 import tarfile
 import tempfile
@@ -13,7 +12,7 @@ from typing import IO
 
 
 @contextmanager
-def packed(members: Mapping[str, Path | bytes | None], scratch: Path) -> Iterator[IO[bytes]]:
+def packed(members: Mapping[str, Path | None], scratch: Path) -> Iterator[IO[bytes]]:
     """Files that any user can read and none can write. None makes a folder that any user can write to."""
     with tempfile.TemporaryFile(dir=scratch) as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
@@ -24,14 +23,14 @@ def packed(members: Mapping[str, Path | bytes | None], scratch: Path) -> Iterato
         yield file
 
 
-def _add(archive: tarfile.TarFile, name: str, content: Path | bytes | None, is_open: bool) -> None:
+def _add(archive: tarfile.TarFile, name: str, content: Path | None, is_open: bool) -> None:
     entry = tarfile.TarInfo(name)
     if content is None:
         entry.type, entry.mode = tarfile.DIRTYPE, 0o777 if is_open else 0o555
         archive.addfile(entry)
         return
-    entry.mode, entry.size = 0o444, len(content) if isinstance(content, bytes) else content.stat().st_size
-    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+    entry.mode, entry.size = 0o444, content.stat().st_size
+    with content.open("rb") as file:
         archive.addfile(entry, file)
 
 

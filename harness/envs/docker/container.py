@@ -148,7 +148,7 @@ class Container:
                 self._engine.api.exec_start(execution, socket=True), self._engine, execution["Id"]
             )
 
-    def put(self, members: Mapping[str, Path | bytes | None]) -> None:
+    def put(self, members: Mapping[str, Path | None]) -> None:
         with (
             packed(members, self._dock.scratch) as archive,
             self._engine.calling("copy files into a container"),

@@ -25,6 +25,17 @@ def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
+def reads_of(node: onnx.NodeProto) -> list[str]:
+    """With the tensors that a branch or a loop's body takes from the graph around it."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+        own |= {name for inner in graph.node for name in inner.output}
+        inner_reads = [name for inner in graph.node for name in reads_of(inner)]
+        names += [name for name in (*inner_reads, *(value.name for value in graph.output)) if name not in own]
+    return list(dict.fromkeys(names))
+
+
 def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     for node in nodes:
         yield node

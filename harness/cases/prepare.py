@@ -49,7 +49,9 @@ def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
     if spec.files:
         hashes["files"] = hash_files(spec.files)
     second_inputs = {**input_files, **second_files} if second_files else None
-    return Case(spec, model, input_files, second_inputs, expected_files, _scale(inputs), hashes, tuple(notes))
+    return Case(
+        spec, model, input_files, second_inputs, expected_files, input_scale(inputs), hashes, tuple(notes)
+    )
 
 
 @contextmanager
@@ -89,6 +91,6 @@ def _hash_tensors(files: Mapping[str, Path]) -> str:
     return hash_values({name: hash_files([path]) for name, path in files.items()})
 
 
-def _scale(inputs: Mapping[str, Tensor]) -> float:
+def input_scale(inputs: Mapping[str, Tensor]) -> float:
     floats = [tensor for tensor in inputs.values() if tensor.dtype.kind == "f" and tensor.size]
     return max((float(np.abs(t).max(where=np.isfinite(t), initial=0)) for t in floats), default=0.0) or 1.0

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import click
 
 import harness
-from harness.cli import clean, doctor, init, report, run, schema
-from harness.errors import BadInput
+from harness.cli import bisect, clean, diagnose, doctor, init, report, run, schema
+from harness.errors import BadInput, Unavailable
 from harness.report.text import printable
 
 BAD_INPUT = 2
@@ -20,7 +20,16 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[run.run, report.report, init.init, doctor.doctor, clean.clean, schema.schema],
+    commands=[
+        run.run,
+        bisect.bisect,
+        diagnose.diagnose,
+        report.report,
+        init.init,
+        doctor.doctor,
+        clean.clean,
+        schema.schema,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(harness.__version__, prog_name="infermatrix")
@@ -39,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BadInput as error:
         click.echo(f"error: {printable(str(error))}", err=True)
         return BAD_INPUT
+    except Unavailable as error:
+        click.echo(f"error: {printable(error.cause)}", err=True)
+        return 1
     except click.ClickException as error:
         error.show()
         return error.exit_code

@@ -29,15 +29,49 @@ results = click.option(
     show_default=True,
     help="The folder of runs.",
 )
+only = click.option(
+    "--only", metavar="KEY=VALUE", multiple=True, help="case, block, framework, version, device, config."
+)
 
 
-def model_options(command: Command) -> Command:
-    """They fill a ModelOptions."""
-    options = [
+def stacked(command: Command, *options: Callable[[Command], Command]) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def running(command: Command) -> Command:
+    return stacked(
+        command,
+        click.option(
+            "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Environments at once. Default: cores."
+        ),
+        click.option(
+            "--timeout", type=click.FloatRange(0.001, 86400), metavar="S", help="Seconds for a load or a run."
+        ),
+        click.option(
+            "--isolation",
+            type=click.Choice(["venv", "docker"], case_sensitive=False),
+            help="Where releases are installed. Default: as the matrix says.",
+        ),
+    )
+
+
+def case_options(command: Command) -> Command:
+    return stacked(
+        command,
         click.option("--inputs", metavar="FILE", help="For a model: a .npz or .npy. Default: generated."),
         click.option("--expected", metavar="FILE", help="For a model: the right outputs. Default: voted."),
         click.option("--shape", "shapes", metavar="NAME=1,3,..", multiple=True, help="For generated inputs."),
         click.option("--seed", metavar="N", help="For generated inputs."),
+    )
+
+
+def model_options(command: Command) -> Command:
+    """They fill a ModelOptions."""
+    return stacked(
+        command,
+        case_options,
         click.option("--framework", "frameworks", metavar="NAME", multiple=True, help="For a model."),
         click.option(
             "--version", "versions", metavar="V", multiple=True, help="For a model: a release, range, or all."
@@ -45,7 +79,4 @@ def model_options(command: Command) -> Command:
         click.option(
             "--device", "devices", metavar="NAME", multiple=True, help="For a model. Default: all here."
         ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    )

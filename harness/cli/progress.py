@@ -21,15 +21,15 @@ def warn(text: str) -> None:
 class Lines:
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._phase, self._done, self._total = "", 0, 0
+        self._phase, self._done, self._of_total = "", 0, ""
 
-    def begin(self, phase: str, total: int) -> None:
-        self._phase, self._done, self._total = phase, 0, total
+    def begin(self, phase: str, total: int | None) -> None:
+        self._phase, self._done, self._of_total = phase, 0, "" if total is None else f"/{total}"
 
     def advance(self, result: CellResult) -> None:
         with self._guard:
             self._done += 1
-            self.say(f"{self._phase} {self._done}/{self._total} {result.id}: {result.status}")
+            self.say(f"{self._phase} {self._done}{self._of_total} {result.id}: {result.status}")
 
     def say(self, activity: str) -> None:
         click.echo(one_line(activity), err=True)
@@ -62,8 +62,9 @@ class Bar:
         )
         self._task = self.display.add_task("preparing", total=None, activity="")
 
-    def begin(self, phase: str, total: int) -> None:
-        self.display.reset(self._task, description=phase, total=total, activity="")
+    def begin(self, phase: str, total: int | None) -> None:
+        self.display.remove_task(self._task)
+        self._task = self.display.add_task(phase, total=total, activity="")
 
     def advance(self, result: CellResult) -> None:
         self.display.advance(self._task)

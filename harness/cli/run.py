@@ -11,24 +11,12 @@ from harness.cli.report import print_run
 
 @click.command(short_help="Run a matrix, or a bare model, and print the table.")
 @click.argument("source", default="matrix.yaml")
-@click.option(
-    "--only", metavar="KEY=VALUE", multiple=True, help="case, block, framework, version, device, config."
-)
+@options.only
 @click.option("--dry-run", is_flag=True, help="Check the files and list the cells. Nothing is installed.")
 @click.option("--no-timing", is_flag=True, help="Check correctness only.")
 @click.option("--resume", is_flag=True, help="Reuse what still holds from the last run of SOURCE.")
 @click.option("--strict", is_flag=True, help="Also fail for unsupported, unavailable and unjudged cells.")
-@click.option(
-    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Environments at once. Default: cores."
-)
-@click.option(
-    "--timeout", type=click.FloatRange(0.001, 86400), metavar="S", help="Seconds for a load or a run."
-)
-@click.option(
-    "--isolation",
-    type=click.Choice(["venv", "docker"], case_sensitive=False),
-    help="Where releases are installed. Default: as the matrix says.",
-)
+@options.running
 @options.output_format
 @options.results
 @options.model_options

@@ -27,7 +27,7 @@ def open_source(
                 "this folder has no matrix.yaml", "Name a matrix file or a model.", Location(source)
             )
         source = inside
-    if not _is_matrix(source):
+    if not is_matrix(source):
         return open_bare_model(source, options, cache, indexes, releases)[0]
     if not os.path.exists(source):
         hint = "Name a matrix file or a model, or write a matrix with `infermatrix init MODEL`."
@@ -50,7 +50,9 @@ def open_bare_model(
     return document, model
 
 
-def _is_matrix(source: str) -> bool:
+def is_matrix(source: str) -> bool:
+    if os.path.isdir(source):
+        return True
     suffix = Path(source).suffix.lower()
     if suffix == ".json" and os.path.isfile(source) and os.access(source, os.R_OK):
         with open(source, "rb") as file:

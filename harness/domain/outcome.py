@@ -28,6 +28,8 @@ class Job:
     second_inputs: Mapping[str, Path] | None = None
     files: tuple[Path, ...] = ()
     skip_dropped_inputs: bool = False
+    program: tuple[str, ...] = ()
+    """A script among `files`, and its arguments, to run in place of the adapter."""
 
 
 def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Job:
@@ -55,6 +57,7 @@ class Outcome:
     runs: int = 0
     second_outputs: Outputs | None = None
     samples_ms: tuple[float, ...] = ()
+    exit_status: int | None = None
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -119,6 +119,7 @@ def _as_json(job: Job, site: Site) -> dict[str, Any]:
         "purpose": job.purpose,
         "timeout_s": job.timeout_s,
         "skip_dropped_inputs": job.skip_dropped_inputs,
+        "program": job.program,
     }
 
 
@@ -130,6 +131,8 @@ def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: st
     result = protocol.read_json(str(folder), protocol.RESULT)
     if "failure" in result:
         return Outcome(folder, log, Failure(**result["failure"]))
+    if job.program:
+        return Outcome(folder, log, exit_status=result["exit_status"])
 
     def located(files: dict[str, str | None]) -> Outputs:
         return {name: folder / Path(filename).name if filename else None for name, filename in files.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from harness.domain.plan import Hardware, Settings
 from harness.domain.status import Lack
 from harness.errors import BadInput, closest, suggest
 from harness.frameworks import values
+from harness.frameworks.remedies import Passes
 
 COMMON_OPTIONS: Mapping[str, values.Parser] = {"threads": values.count, "env": values.variables}
 
@@ -53,6 +54,10 @@ class Framework:
     variables: Mapping[str, str] = field(default_factory=dict)
     system_libraries: Mapping[str, str] = field(default_factory=dict)
     """Those that a slim image lacks, and Debian's package of each."""
+    remedies: Callable[[Device], Sequence[Settings]] = lambda device: ()
+    """The flags that are known to matter, the narrowest first."""
+    passes: Passes | None = None
+    full_precision: Callable[[Device], Settings] = lambda device: {}
 
     def find_device(self, name: str) -> Device | None:
         kind, _, index = name.partition(".")

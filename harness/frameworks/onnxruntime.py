@@ -2,8 +2,11 @@ from __future__ import annotations
 
 from harness import versions
 from harness.domain.packages import Release
+from harness.domain.plan import Settings
 from harness.frameworks import values
 from harness.frameworks.description import Device, Framework
+from harness.frameworks.onnxruntime_passes import PASSES
+from harness.frameworks.remedies import NO_TF32
 
 GPU_PACKAGE = "onnxruntime-gpu"
 CUDA = Device("cuda", "nvidia", GPU_PACKAGE)
@@ -30,6 +33,30 @@ def _cuda_libraries(release: Release, device: Device) -> tuple[str, ...]:
     if versions.matches("1.27.0", release.version):
         return (*(f"nvidia-{part}" for part in parts), "nvidia-cudnn-cu13>=9,<10")
     return (f"{GPU_PACKAGE}[cuda,cudnn]",)
+
+
+def _remedies(device: Device) -> list[Settings]:
+    entries = (
+        "session.x64quantprecision",
+        "session.disable_prepacking",
+        "session.disable_double_qdq_remover",
+        "session.disable_quant_qdq",
+        "mlas.disable_kleidiai",
+    )
+    options = {
+        "cuda": {"use_tf32": "0", "cudnn_conv_algo_search": "DEFAULT", "prefer_nhwc": "0"},
+        "tensorrt": {"trt_fp16_enable": "0", "trt_builder_optimization_level": "0"},
+    }
+    levels = ("ORT_ENABLE_EXTENDED", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
+    return [
+        *({"config_entries": {entry: "1"}} for entry in entries),
+        *({"provider_options": {key: value}} for key, value in options.get(device.target, {}).items()),
+        *([NO_TF32] if device.target == "tensorrt" else []),
+        *({key: False} for key in ("enable_mem_pattern", "enable_mem_reuse", "enable_cpu_mem_arena")),
+        {"use_deterministic_compute": True},
+        {"threads": 1},
+        *({"graph_optimization_level": level} for level in levels),
+    ]
 
 
 ONNXRUNTIME = Framework(
@@ -72,4 +99,7 @@ ONNXRUNTIME = Framework(
     },
     companions=_cuda_libraries,
     variables={"ORT_DISABLE_TELEMETRY": "1"},
+    remedies=_remedies,
+    passes=PASSES,
+    full_precision=lambda device: NO_TF32 if device.hardware == "nvidia" else {},
 )

@@ -1,7 +1,23 @@
 from __future__ import annotations
 
+from harness.domain.plan import Settings
 from harness.frameworks import values
 from harness.frameworks.description import Device, Framework
+from harness.frameworks.remedies import NO_TF32
+
+
+def _remedies(device: Device) -> list[Settings]:
+    return [
+        {"winograd": False},
+        {"fusion": False},
+        {"env": {"OPENCV_DNN_DISABLE_MEMORY_OPTIMIZATIONS": "1"}},
+        *([NO_TF32] if device.hardware == "nvidia" else []),
+        {"threads": 1},
+        {"engine": "classic"},
+        {"engine": "new"},
+        {"env": {"OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2"}},
+    ]
+
 
 OPENCV = Framework(
     name="opencv",
@@ -34,4 +50,6 @@ OPENCV = Framework(
         "operator": r"Can't create layer .* of type|[Uu]nsupported operations?|Unsupported data type"
         r"|data type = \w+ is not supported|\(-213:",
     },
+    remedies=_remedies,
+    full_precision=lambda device: NO_TF32 if device.hardware == "nvidia" else {},
 )

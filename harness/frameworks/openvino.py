@@ -2,12 +2,41 @@ from __future__ import annotations
 
 from harness import versions
 from harness.domain.packages import Release
+from harness.domain.plan import Settings
 from harness.frameworks import values
 from harness.frameworks.description import Device, Framework
+
+F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 
 
 def _pkg_resources(release: Release, device: Device) -> tuple[str, ...]:
     return ("setuptools<81",) if versions.matches("<2023", release.version) else ()
+
+
+def _remedies(device: Device) -> list[Settings]:
+    on_cpu: list[Settings] = [
+        # An internal property: it decides which chains of operators are compiled into one kernel.
+        {"SNIPPETS_MODE": "DISABLE"},
+        {"SNIPPETS_MODE": "IGNORE_CALLBACK"},
+        {"CPU_DENORMALS_OPTIMIZATION": "NO"},
+    ]
+    on_gpu: list[Settings] = [
+        {"GPU_DISABLE_WINOGRAD_CONVOLUTION": "YES"},
+        {"GPU_ENABLE_SDPA_OPTIMIZATION": "NO"},
+        {"GPU_ENABLE_LOOP_UNROLLING": "NO"},
+        {"ACTIVATIONS_SCALE_FACTOR": "8"},
+    ]
+    general: list[Settings] = [
+        {"model_format": "ir"},
+        {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"},
+        {"LP_TRANSFORMS_MODE": "NO"},
+    ]
+    precise: list[Settings] = [F32, {"EXECUTION_MODE_HINT": "ACCURACY"}]
+    if device.hardware == "intel-gpu":
+        return [*on_gpu, *general, *precise]
+    if device.target == "cpu":
+        return [*general, *on_cpu, *precise, {"threads": 1}, {"env": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}]
+    return [*general, *precise]
 
 
 OPENVINO = Framework(
@@ -26,7 +55,7 @@ OPENVINO = Framework(
     },
     options={"model_format": values.one_of("onnx", "ir")},
     pass_through=values.booleans_as("YES", "NO"),
-    plainest={"INFERENCE_PRECISION_HINT": "f32", "threads": 1},
+    plainest={**F32, "threads": 1},
     lacks={
         "format": r"Unsupported IR version|from unsupported opset",
         "operator": r"does not support the following ONNX operations|No conversion rule found"
@@ -34,4 +63,6 @@ OPENVINO = Framework(
     },
     companions=_pkg_resources,
     left_out=("openvino-telemetry",),
+    remedies=_remedies,
+    full_precision=lambda device: F32,
 )

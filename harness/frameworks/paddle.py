@@ -1,10 +1,19 @@
 from __future__ import annotations
 
+from harness.domain.plan import Settings
 from harness.frameworks import values
 from harness.frameworks.description import Device, Framework
+from harness.frameworks.remedies import NO_TF32, Passes
 
 # A CUDA build starts the driver on import, and the driver does not survive a fork.
 CUDA = Device("cuda", "nvidia", "paddlepaddle-gpu", fork_safe=False)
+
+
+def _remedies(device: Device) -> list[Settings]:
+    if device.hardware == "nvidia":
+        return [NO_TF32, {"env": {"FLAGS_cudnn_deterministic": "1"}}, {"ir_optim": False}]
+    return [{"threads": 1}, {"mkldnn": False}, {"ir_optim": False}]
+
 
 PADDLE = Framework(
     name="paddle",
@@ -21,4 +30,7 @@ PADDLE = Framework(
     lacks={"operator": r"[Oo]perator \(?\S+ (is not|has not been) registered"},
     companions=lambda release, device: ("setuptools<81",),
     system_libraries={"libgomp.so.1": "libgomp1"},
+    remedies=_remedies,
+    passes=Passes("delete_passes", r"Running P?IR pass \[(\w+)\]", all_off="ir_optim"),
+    full_precision=lambda device: NO_TF32 if device.hardware == "nvidia" else {},
 )

@@ -64,9 +64,9 @@ def model_document(
     blocks = {}
     for framework in _frameworks(model_format, options):
         blocks[framework.name] = {
-            "versions": _split(options.versions) or _recent_versions(framework, indexes, source),
-            "devices": _split(options.devices) or _present_devices(framework, is_present),
-            "configs": {"custom": _settings(options.config)} if options.config else {},
+            "versions": split_commas(options.versions) or _recent_versions(framework, indexes, source),
+            "devices": split_commas(options.devices) or _present_devices(framework, is_present),
+            "configs": {"custom": typed_settings(options.config)} if options.config else {},
         }
         for key, flag in (("versions", "--version"), ("devices", "--device"), ("configs", "--config")):
             locations["frameworks", framework.name, key] = Location(flag)
@@ -76,19 +76,20 @@ def model_document(
 def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framework]:
     try:
         chosen = [
-            framework_named(name) for name in _split(options.frameworks) or USUAL_FRAMEWORKS[model_format]
+            framework_named(name)
+            for name in split_commas(options.frameworks) or USUAL_FRAMEWORKS[model_format]
         ]
     except BadInput as error:
         raise error.at(Location("--framework")) from None
     for flag, given in (("--version", options.versions), ("--config", options.config)):
-        is_generic = flag == "--version" and set(_split(given)) <= {versions.LATEST, versions.ALL}
+        is_generic = flag == "--version" and set(split_commas(given)) <= {versions.LATEST, versions.ALL}
         if given and len(chosen) > 1 and not is_generic:
             hint = f"Add one, such as --framework {chosen[0].name}."
             raise BadInput("this belongs to one framework, and no single one is named", hint, Location(flag))
     return chosen
 
 
-def _split(options: Sequence[str]) -> list[str]:
+def split_commas(options: Sequence[str]) -> list[str]:
     return [part for typed in options for part in ([typed] if versions.is_range(typed) else typed.split(","))]
 
 
@@ -99,7 +100,7 @@ def _pair(typed: str, flag: str, example: str) -> tuple[str, str]:
     return key, value
 
 
-def _settings(options: Sequence[str]) -> dict[str, Any]:
+def typed_settings(options: Sequence[str]) -> dict[str, Any]:
     """`env.NAME=1` sets one entry of a mapping."""
     settings: dict[str, Any] = {}
     for typed in options:

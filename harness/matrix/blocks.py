@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from packaging.utils import InvalidName, canonicalize_name
 
@@ -76,15 +77,8 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
 
 def read_indexes(section: IndexSection, document: Document, path: tuple[str, ...]) -> Indexes:
     def source(typed: str, key: str) -> str:
-        if re.fullmatch(r"(https?://([^/\s]+@)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?|file://)(/\S*)?", typed):
-            return typed
-        if "://" in typed:
-            hint = "Write it as https://HOST/PATH."
-            raise BadInput(f"`{key}` is not a URL of an index", hint, document.locate(*path, key))
-        if not os.path.exists(folder := local_path(typed, document)):
-            hint = "Give a URL, or a folder relative to the matrix file."
-            raise BadInput(f"the folder {folder} does not exist", hint, document.locate(*path, key))
-        return folder.resolve().as_uri()
+        with at(document, *path, key):
+            return index_source(typed, f"`{key}`", local_path(typed, document))
 
     return Indexes(
         index_url=source(section.index_url, "index_url") if section.index_url else None,
@@ -92,6 +86,17 @@ def read_indexes(section: IndexSection, document: Document, path: tuple[str, ...
         find_links=tuple(source(typed, "find_links") for typed in section.find_links),
         no_index=section.no_index,
     )
+
+
+def index_source(typed: str, key: str, as_folder: Path) -> str:
+    if re.fullmatch(r"(https?://([^/\s]+@)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?|file://)(/\S*)?", typed):
+        return typed
+    if "://" in typed:
+        raise BadInput(f"{key} is not a URL of an index", "Write it as https://HOST/PATH.")
+    if not os.path.exists(as_folder):
+        hint = "Give a URL or a folder. In a matrix, a folder is relative to that file."
+        raise BadInput(f"the folder {as_folder} does not exist", hint)
+    return as_folder.resolve().as_uri()
 
 
 def _framework(label: str, section: BlockSection) -> Framework:

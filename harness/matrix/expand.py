@@ -41,7 +41,7 @@ def expand(
     excluded = []
     for position, (block, resolved) in enumerate(zip(everything, columns, strict=True)):
         for case, (requested, device, found), config in product(block.cases, resolved, block.configs):
-            cell = _cell(cases[case], block, requested, device, found, config)
+            cell = cell_of(cases[case], block, requested, device, found, config)
             if position >= len(blocks) or not any(selector.matches(cell) for selector in excludes):
                 _add(cells, cell, block.versions[requested])
             else:
@@ -89,7 +89,7 @@ def _resolve_block(block: Block, source: ReleaseSource) -> Iterator[tuple[str, s
             raise error.at(where) from None
 
 
-def _cell(case: CaseSpec, block: Block, requested: str, device: str, found: Resolved, config: str) -> Cell:
+def cell_of(case: CaseSpec, block: Block, requested: str, device: str, found: Resolved, config: str) -> Cell:
     return Cell(
         case=case.name,
         block=block.label,

@@ -36,6 +36,10 @@ class Place:
     def installs_wheels(self) -> bool:
         return not (self.interpreter or self.image or self.dockerfile)
 
+    @property
+    def takes_version(self) -> bool:
+        return bool(self.dockerfile) or "{version}" in (self.image or self.interpreter or "")
+
 
 def read_place(section: BlockSection, matrix: MatrixFile, document: Document, path: tuple[str, ...]) -> Place:
     _check_keys(section)

@@ -26,6 +26,16 @@ def make_plan(
     only: Sequence[str] = (),
     isolation: str | None = None,
 ) -> Plan:
+    return plan_with_blocks(document, user_indexes, source, only, isolation)[0]
+
+
+def plan_with_blocks(
+    document: Document,
+    user_indexes: Indexes,
+    source: ReleaseSource,
+    only: Sequence[str],
+    isolation: str | None,
+) -> tuple[Plan, dict[str, Block]]:
     matrix = validate(document)
     if isolation is not None:
         matrix = _with_isolation(matrix, isolation)
@@ -78,7 +88,8 @@ def make_plan(
         if not unresolved and not any(map(entry.selector.matches, every_cell))
     ]
     warnings = tuple(f"{document.locate(*path)}: this `{path[0]}` entry matches no cell" for path in idle)
-    return Plan(document.source.resolve(), used, cells, indexes, known, references, warnings)
+    plan = Plan(document.source.resolve(), used, cells, indexes, known, references, warnings)
+    return plan, {block.label: block for block in included} | blocks
 
 
 def _with_isolation(matrix: MatrixFile, isolation: str) -> MatrixFile:

@@ -34,9 +34,8 @@ class Resolved:
 def resolve(block: Block, requested: str, device_name: str, source: ReleaseSource) -> list[Resolved]:
     framework, place = block.framework, block.place
     device = framework.device(device_name)
-    package = block.package or device.package or framework.packages[0]
-    takes_version = place.dockerfile or "{version}" in (place.image or place.interpreter or "")
-    if not place.installs_wheels and not (takes_version and versions.is_range(requested)):
+    package = package_for(block, device_name)
+    if not place.installs_wheels and not (place.takes_version and versions.is_range(requested)):
         today = _stands_for(block, requested, package, source) if place.dockerfile else None
         return [Resolved(package, None, _holding(block, requested, package, device, today))]
     try:
@@ -52,6 +51,10 @@ def resolve(block: Block, requested: str, device_name: str, source: ReleaseSourc
         Resolved(package, release.version, _installing(block, release, device), is_latest=release in newest)
         for release in chosen
     ]
+
+
+def package_for(block: Block, device_name: str) -> str:
+    return block.package or block.framework.device(device_name).package or block.framework.packages[0]
 
 
 def _stands_for(block: Block, requested: str, package: str, source: ReleaseSource) -> str | None:

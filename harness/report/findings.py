@@ -9,7 +9,7 @@ from itertools import groupby
 from harness import versions
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, INCONCLUSIVE, STATUSES
-from harness.report.text import counted, joined, one_line, shortened
+from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
 
 MOST_OF_A_KIND = 20
 MOST_NODES = 5
@@ -37,7 +37,7 @@ def findings(run: Run) -> list[str]:
         sentences += kind[:MOST_OF_A_KIND]
         if len(kind) > MOST_OF_A_KIND:
             sentences.append(f"There are {len(kind) - MOST_OF_A_KIND} more like these in the JSON and CSV.")
-    return [one_line(sentence) for sentence in sentences]
+    return list(map(one_line, sentences))
 
 
 def tally(run: Run) -> str:
@@ -79,12 +79,7 @@ def _failures(cells: Sequence[CellResult]) -> Iterator[tuple[bool, str]]:
 
 
 def _releases(cells: Sequence[CellResult]) -> str:
-    names = sorted({cell.version or cell.requested for cell in cells}, key=versions.sort_key)
-    return joined(names) if len(names) <= 4 else f"{len(names)} releases from {names[0]} to {names[-1]}"
-
-
-def _sentence(text: str) -> str:
-    return text.rstrip(". ") + "."
+    return releases_named(sorted({cell.version or cell.requested for cell in cells}, key=versions.sort_key))
 
 
 def _what(stretch: Sequence[CellResult]) -> str:
@@ -96,7 +91,7 @@ def _what(stretch: Sequence[CellResult]) -> str:
     changes = any((cell.symptoms, cell.stage) != (first.symptoms, first.stage) for cell in stretch)
     lead = f"in {first.version}, " if changes else ""
     message = shortened(first.message or "", MESSAGE_LIMIT)
-    return _sentence(f"{first.case} {VERBS[first.status]} in {where}: {lead}{message}")
+    return sentence(f"{first.case} {VERBS[first.status]} in {where}: {lead}{message}")
 
 
 def _neighbours(earlier: Sequence[list[CellResult]], later: Sequence[list[CellResult]], length: int) -> str:
@@ -128,7 +123,7 @@ def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult]) ->
 def _known(cell: CellResult) -> str:
     if not cell.known:
         return ""
-    return _sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is known."
+    return sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is known."
 
 
 def _inconclusive(cells: Sequence[CellResult]) -> Iterator[str]:
@@ -144,7 +139,7 @@ def _inconclusive(cells: Sequence[CellResult]) -> Iterator[str]:
         which = joined(blocks) + (f" {_releases(group)}" if names_releases else "")
         devices = joined(list(dict.fromkeys(cell.device for cell in group)))
         verb = "is" if len(group) == 1 else "are"
-        yield _sentence(f"{counted(len(group), 'cell')} of {which} on {devices} {verb} {status}: {reason}")
+        yield sentence(f"{counted(len(group), 'cell')} of {which} on {devices} {verb} {status}: {reason}")
 
 
 def _reason(cell: CellResult) -> str:
@@ -181,4 +176,4 @@ def _card_notes(cells: Sequence[CellResult]) -> Iterator[str]:
         for note in notes:
             groups[cell.block, cell.device, note].append(cell)
     for (block, device, note), group in groups.items():
-        yield _sentence(f"In {block} {_releases(group)}, on {device}, {note}")
+        yield sentence(f"In {block} {_releases(group)}, on {device}, {note}")

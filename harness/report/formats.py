@@ -22,7 +22,7 @@ def render_run(run: Run, output_format: str, colour: bool) -> str:
         header = run.header.model_dump(mode="json", exclude={"schema_version", "planned"})
         return _json(run.folder, run.cells, **header)
     if output_format == "csv":
-        return _csv([_flat(cell) for cell in run.cells], CSV_COLUMNS)
+        return as_csv([_flat(cell) for cell in run.cells], CSV_COLUMNS)
     from harness.report.pages import markdown_page, terminal_page
 
     return markdown_page(run) if output_format == "markdown" else terminal_page(run, colour)
@@ -32,9 +32,9 @@ def render_plan(cells: Sequence[CellIdentity], output_format: str) -> str:
     if output_format == "json":
         return _json(None, cells)
     if output_format == "csv":
-        return _csv([cell.model_dump() for cell in cells], LISTED)
+        return as_csv([cell.model_dump() for cell in cells], LISTED)
     rows = [[cell.id, cell.package, cell.requested] for cell in cells]
-    table = _listing(rows, ("case/block/version/device/config", "package", "requested"), output_format)
+    table = listing(rows, ("case/block/version/device/config", "package", "requested"), output_format)
     return f"{table}\n\n{counted(len(cells), 'cell')}."
 
 
@@ -42,13 +42,13 @@ def render_checks(checks: list[dict[str, Any]], output_format: str) -> str:
     if output_format == "json":
         return json.dumps({"schema": SCHEMA, "checks": checks}, indent=1)
     if output_format == "csv":
-        return _csv(checks, list(checks[0]))
+        return as_csv(checks, list(checks[0]))
     details = (". ".join(filter(None, (each["found"], each["cure"]))) for each in checks)
     rows = [[each["topic"], each["name"], "yes" if each["ok"] else "no", next(details)] for each in checks]
-    return _listing(rows, ("", "", "here", "details"), output_format, widths=[None, None, None, 70])
+    return listing(rows, ("", "", "here", "details"), output_format, widths=[None, None, None, 70])
 
 
-def _listing(
+def listing(
     rows: list[list[str]], headers: Sequence[str], output_format: str, widths: list[int | None] | None = None
 ) -> str:
     from tabulate import tabulate
@@ -69,7 +69,7 @@ def _flat(cell: CellResult) -> dict[str, Any]:
     return {**cell.model_dump(), **latency, "symptoms": " ".join(cell.symptoms)}
 
 
-def _csv(rows: list[dict[str, Any]], columns: Sequence[str]) -> str:
+def as_csv(rows: list[dict[str, Any]], columns: Sequence[str]) -> str:
     import pandas as pd
 
     safe_rows = [[no_formula(row.get(column)) for column in columns] for row in rows]

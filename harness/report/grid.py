@@ -10,7 +10,7 @@ import pandas as pd
 
 from harness import versions
 from harness.domain.results import CellResult, Run
-from harness.report.text import one_line
+from harness.report.text import milliseconds, one_line
 
 Paint = Callable[[CellResult], str]
 
@@ -66,7 +66,7 @@ def _describe(cell: CellResult, row_version: str, paint: Paint) -> str:
     elif named := [symptom for symptom in cell.symptoms if symptom != "values"]:
         words += f": {', '.join(named)}"
     if cell.latency is not None:
-        words += f"  {_milliseconds(cell.latency.median_ms)} / {_milliseconds(cell.latency.p90_ms)} ms"
+        words += f"  {milliseconds(cell.latency.median_ms)} / {milliseconds(cell.latency.p90_ms)} ms"
     marks = _marks(cell, row_version)
     return f"{words}  ({', '.join(marks)})" if marks else words
 
@@ -85,7 +85,3 @@ def _marks(cell: CellResult, row_version: str) -> list[str]:
         "machine busy": cell.latency is not None and cell.latency.contended,
     }
     return [mark for mark, applies in marks.items() if applies]
-
-
-def _milliseconds(value: float) -> str:
-    return f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 100 else 0}f}"

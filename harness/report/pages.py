@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import textwrap
-
 import pandas as pd
 from tabulate import tabulate
 
@@ -12,27 +9,19 @@ from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES
 from harness.report.findings import findings, tally
 from harness.report.grid import grids
-from harness.report.text import counted, markdown, one_line
+from harness.report.text import counted, markdown, one_line, wrapped
 
 GREEN, RED, YELLOW, DIM = 32, 31, 33, 2
-WIDEST = 110
 
 
 def terminal_page(run: Run, colour: bool) -> str:
-    width = min(shutil.get_terminal_size((WIDEST, 24)).columns, WIDEST)
-
-    def wrap(text: str, bullet: str = "") -> str:
-        wrapper = textwrap.TextWrapper(width, bullet, " " * len(bullet), break_long_words=False)
-        wrapper.break_on_hyphens = False
-        return wrapper.fill(text)
-
     parts = [
-        "\n".join([grid.title, *map(wrap, grid.captions), "", as_text(grid.table, "simple")])
+        "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid.table, "simple")])
         for grid in grids(run, _coloured if colour else _status)
     ]
-    parts.append("\n".join(wrap(sentence, "- ") for sentence in findings(run)))
+    parts.append("\n".join(wrapped(sentence, "- ") for sentence in findings(run)))
     parts.append(
-        "\n".join([wrap(tally(run)), wrap(_method(run)), f"Results and logs: {one_line(run.folder)}"])
+        "\n".join([wrapped(tally(run)), wrapped(_method(run)), f"Results and logs: {one_line(run.folder)}"])
     )
     return "\n\n".join(filter(None, parts))
 

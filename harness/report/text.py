@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import shutil
+import textwrap
 from collections.abc import Sequence
 
+WIDEST = 110
 ESCAPE_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -40,3 +43,22 @@ def joined(words: Sequence[str]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def sentence(text: str) -> str:
+    return text.rstrip(". ") + "."
+
+
+def releases_named(names: Sequence[str]) -> str:
+    return joined(names) if len(names) <= 4 else f"{len(names)} releases from {names[0]} to {names[-1]}"
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def wrapped(text: str, bullet: str = "") -> str:
+    width = min(shutil.get_terminal_size((WIDEST, 24)).columns, WIDEST)
+    wrapper = textwrap.TextWrapper(width, bullet, " " * len(bullet), break_long_words=False)
+    wrapper.break_on_hyphens = False
+    return wrapper.fill(text)

@@ -8,7 +8,7 @@ from pathlib import Path
 import harness
 from harness.domain.case import Case, Reference
 from harness.domain.plan import Cell, ContainerSpec
-from harness.domain.results import HostInfo
+from harness.domain.results import CellResult, HostInfo
 from harness.hashing import hash_files, hash_values
 
 
@@ -27,3 +27,9 @@ def case_key(case: Case, reference: Reference, host: HostInfo) -> str:
 def cell_key(cell: Cell, shared: str, environment_fingerprint: str) -> str:
     sandbox = cell.environment.sandbox if isinstance(cell.environment, ContainerSpec) else None
     return hash_values(shared, environment_fingerprint, cell.device, cell.settings, sandbox)
+
+
+def is_reusable(result: CellResult) -> bool:
+    """A kill or a missing part may not recur. Lost support depends on other cells, and is judged afresh."""
+    is_the_machines = result.status == "unavailable" or result.signal == "SIGKILL"
+    return result.key is not None and not is_the_machines and result.lack is None

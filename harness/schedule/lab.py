@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness.domain.case import Case
@@ -47,9 +48,10 @@ class Lab:
         self.processes = Processes()
         self.quiet = Quiet(cache.locks, self.processes.check)
         self.evaluator = WorkerPool(self._evaluator_site, scratch, self.processes)
-        self._scratch = scratch
+        self.scratch = scratch
+        self.engine = Engine(cache)
         installer = Installer(cache.downloads, scratch, self.processes)
-        self._shop = Workshop(Dock(Engine(cache), self.processes, scratch), cache, installer, progress.say)
+        self._shop = Workshop(Dock(self.engine, self.processes, scratch), cache, installer, progress.say)
         self._pools = [self.evaluator]
         self._environments: list[Environment] = []
         self._stations: dict[EnvironmentSpec, Station | Unavailable] = {}
@@ -110,11 +112,11 @@ class Lab:
 
     def _open(self, spec: VirtualEnvSpec | InterpreterSpec | ContainerSpec) -> Station:
         environment = self._environment(spec)
-        pool = WorkerPool(environment.site, self._scratch, self.processes)
+        pool = WorkerPool(environment.site, self.scratch, self.processes)
         self._environments.append(environment)
         self._pools.append(pool)
         framework = FRAMEWORKS[spec.framework]
-        control = control_case(framework, self._scratch / uuid.uuid4().hex)
+        control = control_case(framework, self.scratch / uuid.uuid4().hex)
         return Station(environment, framework, pool, control, self.quiet, self.host)
 
     def _evaluator_site(self, variables: Mapping[str, str]) -> LocalSite:
@@ -122,3 +124,10 @@ class Lab:
         search_path = os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))
         merged = {**os.environ, "PYTHONPATH": search_path, **variables}
         return LocalSite(sys.executable, "evaluator", merged, self.processes)
+
+
+def import_ahead(cells: Iterable[Cell]) -> None:
+    """These load on first use, and two threads that use one at once can get half of it."""
+    has_containers = any(isinstance(cell.environment, ContainerSpec) for cell in cells)
+    for name in ("numpy.ma", "numpy.random", *(["docker"] if has_containers else [])):
+        importlib.import_module(name)

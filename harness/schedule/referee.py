@@ -82,7 +82,7 @@ class Referee:
         """From each of a framework's environments that works, newest first. At least one."""
         job = replace(job_for(case, "cpu", framework.plainest, "repeat"), skip_dropped_inputs=True)
         fault: Unavailable | None = Unavailable("no release could be listed")
-        for spec in self._candidates(framework):
+        for spec in self.environments(framework):
             try:
                 station = self._lab.station(spec)
                 outcome = station.run(job)
@@ -94,7 +94,7 @@ class Referee:
         if fault is not None:
             yield _absent(framework.name, fault)
 
-    def _candidates(self, framework: Framework) -> Iterator[EnvironmentSpec]:
+    def environments(self, framework: Framework) -> Iterator[EnvironmentSpec]:
         """The newest release; and, for a host that can't get it, those that the matrix uses."""
         indexes, cpu = self._plan.indexes, framework.device("cpu")
         with suppress(Unavailable):

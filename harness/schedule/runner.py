@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,8 +9,8 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from harness.domain.case import Case, Reference
-from harness.domain.outcome import Job, Purpose, job_for
-from harness.domain.plan import Cell, ContainerSpec, EnvironmentSpec, Plan
+from harness.domain.outcome import job_for
+from harness.domain.plan import Cell, EnvironmentSpec, Plan
 from harness.domain.results import CellResult, Failure, Run
 from harness.domain.status import RAN_ON_DEVICE
 from harness.envs.processes import Cancelled
@@ -19,10 +18,11 @@ from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.judge.second_look import second_look
 from harness.judge.support import lost_support
-from harness.judge.verdict import context_for, judge_failure
+from harness.judge.verdict import judge_failure
 from harness.schedule import recording
-from harness.schedule.keys import case_key, cell_key
-from harness.schedule.lab import Lab
+from harness.schedule.checking import check_cell
+from harness.schedule.keys import case_key, cell_key, is_reusable
+from harness.schedule.lab import Lab, import_ahead
 from harness.schedule.probing import judge_with_care
 from harness.schedule.progress import Progress
 from harness.schedule.referee import Referee
@@ -48,7 +48,7 @@ class Runner:
         self._writer = writer
         self._progress = progress
         self._earlier_folder = Path(earlier.folder) if earlier else writer.folder
-        self._reusable = {cell.id: cell for cell in earlier.cells if _is_reusable(cell)} if earlier else {}
+        self._reusable = {cell.id: cell for cell in earlier.cells if is_reusable(cell)} if earlier else {}
         self._references: dict[str, Future[tuple[Reference, str]]] = {}
         self._results: dict[str, CellResult] = {}
 
@@ -61,7 +61,7 @@ class Runner:
                 self._record_failure(cell, obstacle)
             else:
                 runnable.append(cell)
-        _import_ahead(runnable)
+        import_ahead(runnable)
         with ThreadPoolExecutor(jobs) as executor:
             try:
                 # References go first, so that a cell never waits on one that has no thread.
@@ -122,28 +122,16 @@ class Runner:
             result = result.model_copy(update={"requested": cell.requested})
             self._finish(self._writer.adopt(result, self._earlier_folder))
             return
-        outcome = station.run(self._job(cell, "repeat"))
-        verdict = judge_with_care(outcome, case, reference, station)
-        result = recording.record(
-            cell,
-            verdict,
-            station.host,
-            package=station.package,
-            version=station.version,
-            environment=station.info,
-            reference=reference.description,
-            precision=None if outcome.failure else context_for(case, outcome.observation.precision).precision,
-            key=key,
-            **recording.observed_fields(cell, outcome, station.host),
-        )
-        self._add(cell, result, recording.attachments(outcome, verdict, reference, "log.txt"))
-        outcome.discard()
+        checked = check_cell(cell, case, reference, station)
+        files = recording.attachments(checked.outcome, checked.verdict, reference, "log.txt")
+        self._add(cell, checked.result.model_copy(update={"key": key}), files)
+        checked.outcome.discard()
 
     def _time_cell(self, cell: Cell, station: Station) -> None:
         result, reference = self._results[cell.id], self._references[cell.case].result()[0]
         try:
             with self._lab.quiet.hold(alone=True) as was_alone:
-                outcome = station.run_now(self._job(cell, "time"))
+                outcome = station.run_now(job_for(self._cases[cell.case], cell.device, cell.settings, "time"))
         except Unavailable as error:
             self._progress.warn(f"{cell.id} was not timed: {error}")
             return
@@ -158,9 +146,6 @@ class Runner:
         files = recording.attachments(outcome, revised, reference, "timing-log.txt")
         self._update(cell, result.model_copy(update=changes), files)
         outcome.discard()
-
-    def _job(self, cell: Cell, purpose: Purpose) -> Job:
-        return job_for(self._cases[cell.case], cell.device, cell.settings, purpose)
 
     def _record_failure(self, cell: Cell, failure: Failure) -> None:
         verdict = judge_failure(failure, FRAMEWORKS[cell.framework])
@@ -180,25 +165,12 @@ class Runner:
         )
 
 
-def _import_ahead(cells: Iterable[Cell]) -> None:
-    """These load on first use, and two threads that use one at once can get half of it."""
-    has_containers = any(isinstance(cell.environment, ContainerSpec) for cell in cells)
-    for name in ("numpy.ma", "numpy.random", *(["docker"] if has_containers else [])):
-        importlib.import_module(name)
-
-
 def _by_environment(cells: Iterable[Cell]) -> list[tuple[EnvironmentSpec, list[Cell]]]:
     """Within each, the cells that share variables are together, since each set needs an import."""
     groups = defaultdict(list)
     for cell in sorted(cells, key=lambda cell: sorted(cell.settings.get("env", {}).items())):
         groups[cell.environment].append(cell)
     return list(groups.items())
-
-
-def _is_reusable(result: CellResult) -> bool:
-    """A kill or a missing part may not recur. Lost support depends on other cells, and is judged afresh."""
-    is_the_machines = result.status == "unavailable" or result.signal == "SIGKILL"
-    return result.key is not None and not is_the_machines and result.lack is None
 
 
 def _wants_timing(result: CellResult) -> bool:

@@ -45,20 +45,27 @@ def check_cases(plan: Plan, cache: Cache) -> None:
                 prepare_case(spec, scratch / f"case-{position}", cache.models)
 
 
+def prepare_cases(plan: Plan, scratch: Path, cache: Cache, progress: Progress) -> dict[str, Case]:
+    cases = {}
+    for position, (name, spec) in enumerate(plan.cases.items()):
+        if spec.model.startswith(HUB_PREFIX):
+            progress.say(f"fetching {spec.model}")
+        cases[name] = prepare_case(spec, scratch / f"case-{position}", cache.models)
+    return cases
+
+
 def execute(plan: Plan, options: RunOptions, cache: Cache, source: ReleaseSource, progress: Progress) -> Run:
     with ExitStack() as stack:
         scratch = stack.enter_context(cache.scratch())
-        cases = {}
-        for position, (name, spec) in enumerate(plan.cases.items()):
-            if spec.model.startswith(HUB_PREFIX):
-                progress.say(f"fetching {spec.model}")
-            cases[name] = prepare_case(spec, scratch / f"case-{position}", cache.models)
+        cases = prepare_cases(plan, scratch, cache, progress)
         host = describe_host()
         earlier = latest_run_of(str(plan.source), options.results, progress.warn) if options.resume else None
         if options.resume and earlier is None:
             progress.warn(f"{options.results} has no earlier run of {plan.source.name}, so every cell runs")
         folder = _folder_for(plan, earlier, options.results)
-        writer = stack.enter_context(closing(RunWriter(folder, _header(plan, cases, host, options.strict))))
+        writer = stack.enter_context(
+            closing(RunWriter(folder, header_for(plan, cases, host, options.strict)))
+        )
         lab = stack.enter_context(closing(Lab(cache, scratch, host, progress)))
         runner = Runner(plan, cases, lab, Referee(plan, lab, source), writer, progress, earlier)
         try:
@@ -80,7 +87,7 @@ def _folder_for(plan: Plan, earlier: Run | None, results: Path) -> Path:
     return new_run_folder(results)
 
 
-def _header(plan: Plan, cases: Mapping[str, Case], host: HostInfo, strict: bool) -> RunHeader:
+def header_for(plan: Plan, cases: Mapping[str, Case], host: HostInfo, strict: bool) -> RunHeader:
     return RunHeader(
         infermatrix=harness.__version__,
         source=str(plan.source),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -11,12 +13,19 @@ from pydantic import BaseModel
 
 from harness.domain.results import SCHEMA, CellResult, Run, RunHeader
 from harness.errors import BadInput, Location
+from harness.hashing import hash_values
 
 HEADER_FILE = "run.json"
 CELLS_FOLDER = "cells"
 CELL_FILE = "cell.json"
 LOCK_FILE = ".lock"
 RecordType = TypeVar("RecordType", bound=BaseModel)
+
+
+def safe_name(text: str) -> str:
+    """Readable, unique, and one harmless path component whatever `text` holds."""
+    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^\w.-]+|\.\.+", "_", ascii_text).lstrip("._-")[:100] + "-" + hash_values(text)[:8]
 
 
 def run_folders(results: Path) -> list[Path]:
@@ -56,6 +65,13 @@ def read_run(folder: Path, on_damaged_cell: Callable[[BadInput], None] | None = 
         cause = f"{len(header.planned) - len(cells)} of this run's cells have been removed"
         raise BadInput(cause, "`infermatrix run --resume` runs them again.", Location(str(folder)))
     return Run(folder=str(folder), header=header, cells=cells)
+
+
+def stored_cell(folder: Path, identity: str) -> CellResult | None:
+    try:
+        return _read(folder / CELLS_FOLDER / safe_name(identity) / CELL_FILE, CellResult)
+    except BadInput:
+        return None
 
 
 def latest_run_of(source: str, results: Path, warn: Callable[[str], None]) -> Run | None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 import shutil
-import unicodedata
+import threading
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,9 +12,8 @@ from pathlib import Path
 from harness.atomic import write_atomically
 from harness.domain.results import CellResult, RunHeader
 from harness.errors import BadInput, Location
-from harness.hashing import hash_values
 from harness.locks import try_lock
-from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE
+from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE, safe_name
 
 
 def new_run_folder(results: Path) -> Path:
@@ -33,12 +31,6 @@ def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
-def safe_name(text: str) -> str:
-    """Readable, unique, and one harmless path component whatever `text` holds."""
-    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return re.sub(r"[^\w.-]+|\.\.+", "_", ascii_text).lstrip("._-")[:100] + "-" + hash_values(text)[:8]
-
-
 class RunWriter:
     def __init__(self, folder: Path, header: RunHeader) -> None:
         held = try_lock(folder / LOCK_FILE)
@@ -47,6 +39,8 @@ class RunWriter:
         self._held = held
         self.folder = folder
         self._header = header
+        self._planned = set(header.planned)
+        self._guard = threading.Lock()
         self._write_header()
 
     def add(self, result: CellResult, attachments: Mapping[str, str | Path]) -> CellResult:
@@ -72,6 +66,12 @@ class RunWriter:
         result = result.model_copy(update={"folder": folder.relative_to(self.folder).as_posix()})
         # Last, so that a cell that is listed is whole.
         write_atomically(folder / CELL_FILE, result.model_dump_json(indent=1))
+        with self._guard:
+            # A search does not know its cells in advance.
+            if result.id not in self._planned:
+                self._planned.add(result.id)
+                self._header = self._header.model_copy(update={"planned": [*self._header.planned, result.id]})
+                self._write_header()
         return result
 
     def finish(self) -> None:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import gc
+import os
+import subprocess
+import sys
 import time
 import traceback
 from typing import Any, Callable
@@ -25,7 +28,12 @@ def run_job(adapter_type: type[Adapter], folder: str) -> None:
     stages.enter("start")
     result: dict[str, Any] = {}
     try:
-        _measure(adapter_type, protocol.read_json(folder, protocol.JOB), folder, stages, result)
+        job = protocol.read_json(folder, protocol.JOB)
+        if job["program"]:
+            beside_model = os.path.dirname(job["model"])
+            result["exit_status"] = subprocess.call([sys.executable, *job["program"]], cwd=beside_model)
+        else:
+            _measure(adapter_type, job, folder, stages, result)
     except Exception as error:
         traceback.print_exc()
         result["failure"] = _describe(error, stages.current)

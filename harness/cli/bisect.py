@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from harness.cli.series import bench_for, series_options, split_versions
+from harness.errors import BadInput, Location
+
+
+@click.command(short_help="Find the release that broke a model, and the one that fixes it.")
+@click.option("--good", metavar="V", help="A release that is right, older or newer than --bad.")
+@click.option("--bad", metavar="V", help="A release that fails. Alone: find where it came in and was fixed.")
+@click.option("--all", "everything", is_flag=True, help="Test every release, as without --bad.")
+@click.option("--version", "within", metavar="RANGE", multiple=True, help="Keep to these releases.")
+@series_options
+def bisect(
+    good: str | None,
+    bad: str | None,
+    everything: bool,
+    within: tuple[str, ...],
+    only: tuple[str, ...],
+    output_format: str,
+    **options: Any,
+) -> int:
+    """Search the releases of one series of SOURCE, a matrix file (default matrix.yaml) or a model.
+
+    Exits 0 with an answer, 1 without one, and 2 for bad input.
+    """
+    from harness.investigate.bisection import bisect_releases
+    from harness.investigate.timeline import Timeline
+    from harness.matrix.bare_model import split_commas
+    from harness.matrix.reading import typed_version
+    from harness.report.investigations import render_bisection
+
+    typed, selectors = split_versions(only)
+    ranges = [typed_version(each) for each in (*split_commas(within), *typed)]
+    with bench_for(only=selectors, **options) as bench:
+        if bench.series.holds_one_release:
+            hint = "Put {version} in its `image` or `interpreter`, or pick a block that installs wheels."
+            raise BadInput(f"the block '{bench.series.block.label}' holds just one release", hint)
+        timeline = Timeline(bench.series, bench.lab.engine)
+        good, bad = good and timeline.find(good, "--good"), bad and timeline.find(bad, "--bad")
+        if good is not None and good == bad:
+            raise BadInput(f"{good} is given as both good and bad", "Leave out --good.", Location("--good"))
+        entries = timeline.entries([end for end in (good, bad) if end], ranges)
+        found = bisect_releases(bench, bench.series, entries, good or None, bad or None, everything)
+    click.echo(render_bisection(found, output_format))
+    return int(not found.answered)

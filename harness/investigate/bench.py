@@ -1,0 +1,186 @@
+"""Where an investigation runs its cells: one case, its reference, and any release or config of it."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from harness.domain.case import Case, Reference
+from harness.domain.outcome import Outcome, Purpose
+from harness.domain.plan import Cell
+from harness.domain.results import CellResult, Failure
+from harness.envs.cache import Cache
+from harness.envs.hardware import describe_host
+from harness.errors import Unavailable
+from harness.judge.verdict import judge_failure
+from harness.matrix.series import Series
+from harness.schedule import recording
+from harness.schedule.checking import Checked, check_cell
+from harness.schedule.keys import case_key, cell_key, is_reusable
+from harness.schedule.lab import Lab, import_ahead
+from harness.schedule.progress import Progress
+from harness.schedule.referee import Referee
+from harness.schedule.session import header_for, prepare_cases
+from harness.store.reader import run_folders, stored_cell
+from harness.store.writer import RunWriter, new_run_folder
+
+INVESTIGATIONS = "investigations"
+"""Apart from the runs, so that the newest run is never one of these."""
+RUNS_SEARCHED = 30
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model with its inputs, and the values held to be right."""
+
+    case: Case
+    reference: Reference
+
+
+class Bench:
+    def __init__(
+        self,
+        series: Series,
+        case: Case,
+        lab: Lab,
+        writer: RunWriter,
+        progress: Progress,
+        earlier: Sequence[Path],
+        jobs: int,
+    ) -> None:
+        self.series = series
+        self.framework = series.block.framework
+        self.lab = lab
+        self.progress = progress
+        self.writer = writer
+        self.referee = Referee(series.plan, lab, series.source)
+        self._case = case
+        self._earlier = earlier
+        self._jobs = jobs
+        self._stored: dict[str, CellResult] = {}
+
+    @cached_property
+    def subject(self) -> Subject:
+        reference = self.referee.reference(self._case)
+        self.lab.rest()
+        return Subject(self._case, reference)
+
+    @cached_property
+    def _case_key(self) -> str:
+        return case_key(self._case, self.subject.reference, self.lab.host)
+
+    @property
+    def user_files(self) -> list[Path]:
+        spec, model = self._case.spec, self._case.model
+        given = [each for each in (spec.inputs, spec.expected) if each is not None]
+        tensors = [path for each in given for path in ([each] if isinstance(each, Path) else each.values())]
+        return [model.path, *model.weights, *tensors]
+
+    def new_folder(self) -> Path:
+        folder = self.lab.scratch / uuid.uuid4().hex
+        folder.mkdir()
+        return folder
+
+    def _can_run(self, cell: Cell) -> bool:
+        return self.lab.obstacle(cell, self._case) is None
+
+    def first_checks(self, cells: Sequence[Cell]) -> list[CellResult]:
+        """Side by side, and stored. An earlier run's cell serves if its key still holds."""
+        if any(self._can_run(cell) for cell in cells):
+            import_ahead(cells)
+            _ = self._case_key
+        with ThreadPoolExecutor(self._jobs) as executor:
+            try:
+                return list(executor.map(self._first_check, cells))
+            except BaseException:
+                executor.shutdown(wait=False, cancel_futures=True)
+                self.lab.processes.stop()
+                raise
+
+    def check(self, cell: Cell, subject: Subject | None = None, purpose: Purpose = "repeat") -> CellResult:
+        """In a fresh process, and not stored."""
+        return self.examine(cell, subject, lambda checked: checked.result, purpose)
+
+    def examine(
+        self,
+        cell: Cell,
+        subject: Subject | None,
+        read: Callable[[Checked], Result],
+        purpose: Purpose = "repeat",
+    ) -> Result:
+        """For a caller that needs the log or the tensors, which last only while `read` runs."""
+        try:
+            if failure := self.lab.obstacle(cell, subject.case if subject else self._case):
+                checked = self._failed(cell, failure)
+            else:
+                subject = subject or self.subject
+                station = self.lab.station(cell.environment)
+                checked = check_cell(cell, subject.case, subject.reference, station, purpose)
+        except Unavailable as error:
+            checked = self._failed(cell, Failure(kind="unavailable", stage="environment", message=str(error)))
+        try:
+            return read(checked)
+        finally:
+            checked.outcome.discard()
+
+    def rest(self, cell: Cell) -> None:
+        """End its idle workers, which hold memory."""
+        if self._can_run(cell):
+            with suppress(Unavailable):
+                self.lab.station(cell.environment).rest()
+
+    def _first_check(self, cell: Cell) -> CellResult:
+        if cell.id in self._stored:
+            return self._stored[cell.id]
+        key = None
+        if self._can_run(cell):
+            with suppress(Unavailable):
+                key = cell_key(cell, self._case_key, self.lab.station(cell.environment).fingerprint)
+
+        def store(checked: Checked) -> CellResult:
+            right = self.subject.reference if key else Reference("")
+            files = recording.attachments(checked.outcome, checked.verdict, right, "log.txt")
+            return self.writer.add(checked.result.model_copy(update={"key": key}), files)
+
+        result = self._stored[cell.id] = self._reused(cell, key) or self.examine(cell, None, store)
+        self.rest(cell)
+        self.progress.advance(result)
+        return result
+
+    def _reused(self, cell: Cell, key: str | None) -> CellResult | None:
+        for folder in self._earlier if key else ():
+            stored = stored_cell(folder, cell.id)
+            if stored is not None and stored.key == key and is_reusable(stored):
+                self.progress.say(f"reusing {cell.id} from {folder.name}")
+                return self.writer.adopt(recording.with_known(stored, cell, ()), folder)
+        return None
+
+    def _failed(self, cell: Cell, failure: Failure) -> Checked:
+        verdict = judge_failure(failure, self.framework)
+        outcome = Outcome(self.new_folder(), failure.message if "\n" in failure.message else "", failure)
+        return Checked(recording.record(cell, verdict, self.lab.host), outcome, verdict)
+
+
+@contextmanager
+def open_bench(
+    series: Series, cache: Cache, results: Path, progress: Progress, jobs: int | None
+) -> Iterator[Bench]:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(cache.scratch())
+        cases, host = prepare_cases(series.plan, scratch, cache, progress), describe_host()
+        earlier = [
+            *run_folders(results / INVESTIGATIONS)[:RUNS_SEARCHED],
+            *run_folders(results)[:RUNS_SEARCHED],
+        ]
+        header = header_for(replace(series.plan, cells=()), cases, host, strict=False)
+        writer = stack.enter_context(closing(RunWriter(new_run_folder(results / INVESTIGATIONS), header)))
+        lab = stack.enter_context(closing(Lab(cache, scratch, host, progress)))
+        yield Bench(series, cases[series.case.name], lab, writer, progress, earlier, jobs or host.cores)
+        writer.finish()

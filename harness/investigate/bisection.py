@@ -1,0 +1,145 @@
+"""Running the search over real releases."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from harness.domain.investigation import Bisection, ListedRelease, SymptomChange, Transition
+from harness.domain.results import CellResult
+from harness.domain.status import INCONCLUSIVE, Status
+from harness.investigate import search
+from harness.investigate.bench import Bench
+from harness.investigate.search import Evidence, Goal, Trial
+from harness.investigate.timeline import Entry
+from harness.judge.support import lost_support
+from harness.matrix.series import Series
+
+# Where garbage lands, and so whether it forms a region, is chance.
+VAGUE_SYMPTOMS = ("values", "region")
+
+
+def bisect_releases(
+    bench: Bench,
+    series: Series,
+    entries: Sequence[Entry],
+    good: str | None,
+    bad: str | None,
+    everything: bool,
+) -> Bisection:
+    names = [entry.version for entry in entries]
+    if good is not None and bad is not None and not everything:
+        low, high = sorted((names.index(good), names.index(bad)))
+        entries, names = entries[low : high + 1], names[low : high + 1]
+    good_at, bad_at = (None if end is None else names.index(end) for end in (good, bad))
+    goal = Goal(len(names), good_at, bad_at, everything)
+    results: dict[int, list[CellResult]] = {}
+    bench.progress.begin("testing", len(names) if goal.maps_all else None)
+    while positions := search.next_tests(goal, _evidence(results)):
+        if fresh := [position for position in positions if position not in results]:
+            checked = bench.first_checks([series.cell(names[position]) for position in fresh])
+            results |= {position: [result] for position, result in zip(fresh, checked, strict=True)}
+            continue
+        # One at a time, since a race hides while the cores are busy.
+        for position in positions:
+            bench.progress.say(f"repeating {names[position]}")
+            results[position].append(bench.check(series.cell(names[position])))
+    bench.lab.rest()
+    return _conclusion(bench, series, entries, goal, results)
+
+
+def symptom_of(result: CellResult) -> str:
+    if result.status in ("error", "timeout"):
+        return f"at {result.stage}"
+    named = sorted(symptom for symptom in result.symptoms if symptom not in VAGUE_SYMPTOMS)
+    return ", ".join(named) or ("wrong values" if result.status == "mismatch" else "")
+
+
+def _with_lost_support(results: dict[int, list[CellResult]]) -> dict[int, list[CellResult]]:
+    lost = {result.id: result for result in lost_support(each[0] for each in results.values())}
+    return {
+        position: [lost.get(each.id, each) if each.status == "unsupported" else each for each in tried]
+        for position, tried in results.items()
+    }
+
+
+def _evidence(results: dict[int, list[CellResult]]) -> Evidence:
+    return {
+        position: [Trial(each.status, symptom_of(each)) for each in tried]
+        for position, tried in _with_lost_support(results).items()
+    }
+
+
+def summary_of(tried: Sequence[CellResult]) -> CellResult:
+    """Several processes of one cell as one result."""
+    kinds = search.kinds_of([Trial(each.status) for each in tried])
+    if not kinds:
+        return next(each for each in tried if each.status in search.UNTESTABLE)
+    counts = Counter(each.status for each in tried if each.status != "pass")
+    usual = next((each for each in tried if counts and each.status == counts.most_common(1)[0][0]), tried[0])
+    if not search.is_flaky(kinds) or usual.status == "flaky":
+        return usual
+    message = f"passed in {len(tried) - counts.total()} of {len(tried)} processes, and else: {usual.message}"
+    return usual.model_copy(update={"status": "flaky", "message": message})
+
+
+def _conclusion(
+    bench: Bench, series: Series, entries: Sequence[Entry], goal: Goal, results: dict[int, list[CellResult]]
+) -> Bisection:
+    evidence, names = _evidence(results), [entry.version for entry in entries]
+    summaries = {
+        position: summary_of(tried) for position, tried in sorted(_with_lost_support(results).items())
+    }
+    for position, summary in summaries.items():
+        if summary.status != (stored := results[position][0]).status:
+            bench.writer.update(summary.model_copy(update={"id": stored.id, "key": stored.key}), {})
+    statuses: dict[int, Status] = {position: summary.status for position, summary in summaries.items()}
+    wrong_ends = search.wrong_ends(goal, evidence)
+    has_stopped = bool(wrong_ends) and not goal.maps_all
+    flaky = [names[position] for position, status in statuses.items() if status == "flaky"]
+    references = [summary.reference for summary in summaries.values() if summary.reference]
+    return Bisection(
+        series=series.identity(),
+        probed={names[position]: status for position, status in statuses.items()},
+        transitions=[
+            Transition(
+                before=names[a], after=names[b], was=statuses[a], now=statuses[b], untested=names[a + 1 : b]
+            )
+            for a, b in ([] if has_stopped else search.boundaries(evidence))
+        ],
+        symptom_changes=[
+            SymptomChange(
+                before=names[a],
+                after=names[b],
+                was=evidence[a][0].symptom,
+                now=evidence[b][0].symptom,
+                untested=names[a + 1 : b],
+            )
+            for a, b in ([] if has_stopped else search.symptom_changes(evidence))
+        ],
+        flaky=flaky,
+        answered=not has_stopped and not flaky and not set(statuses.values()) <= INCONCLUSIVE,
+        good=None if goal.good is None else names[goal.good],
+        bad=None if goal.bad is None else names[goal.bad],
+        wrong_ends=[names[end] for end in wrong_ends],
+        releases=[
+            _listed(entry, summaries.get(position), evidence.get(position, ()))
+            for position, entry in enumerate(entries)
+        ],
+        reference=references[0] if references else "none was needed",
+        notes=list(bench.subject.case.notes) if references else [],
+        run=str(bench.writer.folder),
+    )
+
+
+def _listed(entry: Entry, summary: CellResult | None, trials: Sequence[Trial]) -> ListedRelease:
+    if summary is None:
+        return ListedRelease(version=entry.version, date=entry.date)
+    return ListedRelease(
+        version=entry.version,
+        date=entry.date,
+        status=summary.status,
+        seen=[trial.status for trial in trials],
+        symptom=symptom_of(summary) or summary.signal,
+        message=summary.message,
+    )

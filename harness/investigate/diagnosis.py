@@ -1,0 +1,279 @@
+"""From a failing cell to its release range, its workarounds, its fewest nodes and its reproducer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced, ScriptCheck
+from harness.domain.plan import Cell
+from harness.domain.results import CellResult
+from harness.domain.status import FAILURES
+from harness.errors import Unavailable
+from harness.frameworks.remedies import describe_change, overlaid
+from harness.investigate import search
+from harness.investigate.bench import Bench, Subject
+from harness.investigate.bisection import bisect_releases, summary_of
+from harness.investigate.budget import Budget
+from harness.investigate.cost import measure_costs
+from harness.investigate.pairs import find_pairs
+from harness.investigate.reduction.reducer import CannotReduce, Part, Reducer
+from harness.investigate.specimen import check_script, specimen_of
+from harness.investigate.suspect import WRONG_VALUES, Suspect
+from harness.investigate.timeline import Timeline
+from harness.investigate.workarounds import find_workarounds, with_config
+from harness.reproducer.contents import Specimen
+from harness.reproducer.folder import publish, write_runnable
+from harness.reproducer.privacy import Redactor
+
+DIAGNOSABLE = (FAILURES - {"fallback"}) | {"unsupported"}
+MOST_TIMED = 4
+MOST_DRAFTS = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    version: str
+    out: Path
+    budget_s: float
+    skipped: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class _Draft:
+    specimen: Specimen
+    files: list[Path]
+    checks: list[ScriptCheck]
+    part: Part | None
+
+    @property
+    def works(self) -> bool:
+        return all(check.exit_status == check.wanted for check in self.checks)
+
+
+def diagnose_cell(bench: Bench, request: Request) -> Diagnosis:
+    cell = bench.series.cell(request.version)
+    bench.progress.begin("diagnosing", None)
+    tried = _repeated(bench, cell)
+    summary = summary_of(tried)
+    found = Diagnosis(
+        series=bench.series.identity(),
+        version=summary.version,
+        status=summary.status,
+        symptoms=summary.symptoms,
+        answered=False,
+        cell=summary,
+        run=str(bench.writer.folder),
+    )
+    if summary.status not in DIAGNOSABLE or summary.environment is None:
+        return found
+    failure = next(
+        each for each in tried if each.status != "pass" and summary.status in (each.status, "flaky")
+    )
+    # A failure that changes its kind from run to run is as hard to repeat as one that comes and goes.
+    is_flaky = summary.status == "flaky" or len({each.status for each in tried}) > 1
+    return _Inquiry(bench, request, Suspect(cell, failure, is_flaky), found).run()
+
+
+def _repeated(bench: Bench, cell: Cell) -> list[CellResult]:
+    tried = bench.first_checks([cell])
+    while tried[-1].status not in search.UNTESTABLE:
+        has_only_passed = all(each.status == "pass" for each in tried)
+        if len(tried) >= (search.TRIES_IN_DOUBT if has_only_passed else search.TRIES_AT_BOUNDARY):
+            break
+        tried.append(bench.check(cell))
+    return tried
+
+
+class _Inquiry:
+    def __init__(self, bench: Bench, request: Request, suspect: Suspect, found: Diagnosis) -> None:
+        self._bench = bench
+        self._request = request
+        self._suspect = suspect
+        self._found = found
+        self._good: list[Cell] = []
+        self._cure: Cell | None = None
+        self._on_cpu: list[Cell] = []
+        files = (*bench.user_files, bench.series.plan.source, bench.lab.cache.root)
+        self._redactor = Redactor([path.parent for path in files], suspect.cell.settings)
+
+    def run(self) -> Diagnosis:
+        self._note(*self._bench.subject.case.notes)
+        self._try_cpu()
+        if "releases" not in self._request.skipped:
+            self._search_releases()
+        if "workarounds" not in self._request.skipped:
+            self._search_workarounds()
+        self._pin_settings()
+        draft = self._first_that_works()
+        if not draft.works:
+            self._note(
+                "repro.py did not do as it should in every check, so read its output before you send it"
+            )
+        self._update(
+            script_checks=draft.checks, reproducer=str(self._request.out.absolute()), answered=draft.works
+        )
+        publish(
+            draft.files, draft.specimen, self._found, self._bench.lab.host, self._request.out, self._redactor
+        )
+        return self._found
+
+    def _update(self, **fields: Any) -> None:
+        self._found = self._found.model_copy(update=fields)
+
+    def _note(self, *notes: str) -> None:
+        self._update(notes=[*self._found.notes, *notes])
+
+    def _try_cpu(self) -> None:
+        """With the same build, and without the flags that only the device takes."""
+        cell = self._suspect.cell
+        for settings in (cell.settings, {}) if cell.device != "cpu" else ():
+            on_cpu = replace(cell, device="cpu", settings=settings)
+            self._update(on_cpu=self._bench.check(on_cpu).status)
+            if self._found.on_cpu != "unsupported":
+                self._on_cpu = [on_cpu] if self._found.on_cpu == "pass" else []
+                return
+
+    def _search_releases(self) -> None:
+        series, version = self._bench.series, self._request.version
+        if series.holds_one_release:
+            self._note("other releases were not tested, since this block holds just one")
+            return
+        try:
+            entries = Timeline(series, self._bench.lab.engine).entries([version])
+        except Unavailable as error:
+            self._note(f"other releases were not tested: {error.cause}")
+            return
+        releases = bisect_releases(self._bench, series, entries, None, version, everything=False)
+        self._update(releases=releases)
+        if (self._found.status, releases.probed[version]) == ("unsupported", "error"):
+            self._update(status="error")
+        self._good = [series.cell(each) for each in _nearest_good(releases)]
+
+    def _search_workarounds(self) -> None:
+        bench, suspect = self._bench, self._suspect
+        bench.progress.begin("trying flags", None)
+        budget = Budget(self._request.budget_s, expects_hangs=suspect.failure.status == "timeout")
+        here = find_workarounds(bench, suspect, budget)
+        if not here.is_complete:
+            self._note(
+                f"the budget of {budget.seconds:g} s ended before every flag was tried; raise --budget"
+            )
+        releases = self._found.releases
+        pairs = find_pairs(bench, releases, here, budget) if releases and not releases.wrong_ends else []
+        self._cure = with_config(suspect.cell, here.cures[0].config) if here.cures else None
+        self._update(
+            workarounds=[cure.config for cure in here.cures],
+            cures=self._with_costs(here.cures),
+            false_cures=here.false_cures,
+            tried=here.tried,
+            pairs=pairs,
+        )
+
+    def _with_costs(self, cures: list[Attempt]) -> list[Attempt]:
+        if not cures:
+            return []
+        self._bench.progress.say("timing the workarounds")
+        baseline = None
+        if self._suspect.failure.status in WRONG_VALUES:
+            baseline = ("without it", self._suspect.cell)
+        elif self._good:
+            baseline = (f"in {self._good[0].version or self._good[0].requested} without it", self._good[0])
+        cells = [with_config(self._suspect.cell, cure.config) for cure in cures[:MOST_TIMED]]
+        costs = measure_costs(self._bench, cells, baseline)
+        timed = [cure.model_copy(update={"cost": cost}) for cure, cost in zip(cures, costs, strict=False)]
+        return timed + cures[MOST_TIMED:]
+
+    def _pin_settings(self) -> None:
+        """Defaults follow the machine, and the reproducer must fail on the maintainer's too."""
+        suspect, framework = self._suspect, self._bench.framework
+        pins = dict(framework.full_precision(framework.device(suspect.cell.device)))
+        if (
+            any(cure.change == "threads=1" for cure in self._found.cures)
+            and "threads" not in suspect.cell.settings
+        ):
+            pins["threads"] = suspect.failure.threads or self._bench.lab.host.cores
+
+        def pinned(cell: Cell) -> Cell:
+            return replace(cell, settings=overlaid(pins, cell.settings))
+
+        if not pins or not suspect.fails_alike(self._bench.check(pinned(suspect.cell))):
+            return
+        if all(
+            self._bench.check(pinned(cell)).status == "pass" for cell in (*self._good, self._cure) if cell
+        ):
+            if change := describe_change(suspect.cell.settings, pinned(suspect.cell).settings):
+                self._note(
+                    f"it fails with {change} too, which repro.py sets so as not to depend on the machine"
+                )
+            self._suspect = replace(suspect, cell=pinned(suspect.cell))
+            self._good, self._cure = list(map(pinned, self._good)), self._cure and pinned(self._cure)
+
+    @property
+    def _controls(self) -> list[Cell]:
+        """Where the whole model is right, as any part that shows the same bug must be."""
+        return [*self._good, *([self._cure] if self._cure else [])] or self._on_cpu
+
+    def _first_that_works(self) -> _Draft:
+        drafts = []
+        for draft in self._drafts():
+            drafts.append(draft)
+            if draft.works:
+                break
+        chosen = drafts[-1] if drafts[-1].works else drafts[0]
+        if (part := chosen.part) is None:
+            self._update(not_reduced=self._found.not_reduced or "no part of it failed reliably")
+            return chosen
+        reduced = Reduced(
+            model=str(self._request.out.absolute() / chosen.files[0].name),
+            nodes=len(part.nodes),
+            original_nodes=part.whole_count,
+            operators=list(part.operators),
+            is_minimal=part.is_minimal,
+            reference=part.subject.reference.description,
+            message=part.failure.message,
+        )
+        self._update(reduced=reduced)
+        return chosen
+
+    def _drafts(self) -> Iterator[_Draft]:
+        """The smallest model first, and the user's own last."""
+        try:
+            if "reduction" in self._request.skipped:
+                raise CannotReduce("it was skipped")
+            self._bench.progress.begin("reducing", None)
+            reducer = Reducer(self._bench, self._suspect, self._controls, self._request.budget_s)
+            for part in islice(reducer.parts(), MOST_DRAFTS):
+                yield self._draft(part.subject, replace(self._suspect, failure=part.failure), part)
+        except CannotReduce as reason:
+            self._update(not_reduced=str(reason))
+        yield self._draft(_as_it_fails(self._bench.subject, self._suspect.failure), self._suspect, None)
+
+    def _draft(self, subject: Subject, suspect: Suspect, part: Part | None) -> _Draft:
+        specimen = specimen_of(self._bench, subject, suspect, self._controls, self._cure)
+        files = write_runnable(specimen, self._bench.new_folder(), self._redactor)
+        return _Draft(specimen, files, check_script(self._bench, specimen, files, self._good), part)
+
+
+def _nearest_good(releases: Bisection) -> list[str]:
+    """The fix first. A flaky series has none that can be relied on."""
+    names = [each.version for each in releases.releases]
+    good = [version for version, status in releases.probed.items() if status == "pass" and not releases.flaky]
+    newer = [version for version in good if names.index(version) > names.index(releases.bad or "")]
+    return [
+        *newer[:1],
+        *[version for version in good if version not in newer and version != releases.bad][-1:],
+    ]
+
+
+def _as_it_fails(subject: Subject, failure: CellResult) -> Subject:
+    """An output that ignores its input may be right for the first input, and wrong only for the second."""
+    case, reference = subject.case, subject.reference
+    wrong = [output for output in failure.outputs if output.status in WRONG_VALUES]
+    if wrong and case.second_inputs and all(output.wrong_elements == 0 for output in wrong):
+        second = replace(reference, outputs=reference.second_outputs, second_outputs={})
+        return Subject(replace(case, inputs=case.second_inputs, second_inputs=None), second)
+    return subject

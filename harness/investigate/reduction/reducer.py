@@ -1,0 +1,192 @@
+"""The search for the fewest nodes. A part counts if it fails alike, and is right wherever the whole is."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from harness.domain.case import Reference
+from harness.domain.outcome import Purpose
+from harness.domain.plan import Cell, UserTolerance
+from harness.domain.results import CellResult
+from harness.investigate.bench import Bench, Subject
+from harness.investigate.budget import Budget, OutOfTime
+from harness.investigate.minimise import minimise
+from harness.investigate.reduction.cutter import Cutter
+from harness.investigate.reduction.tracer import Tracer, trusted_runtime
+from harness.investigate.suspect import WRONG_VALUES, Suspect
+
+FLAKY_TRIES = 4
+FINAL_CHECKS = 3
+MOST_RECHECKED = 6
+QUANTISERS = ("Quantize", "DynamicQuantize", "QLinear")
+
+
+class CannotReduce(Exception):
+    """Its text says why."""
+
+
+@dataclass(frozen=True)
+class Part:
+    nodes: tuple[int, ...]
+    operators: tuple[str, ...]
+    subject: Subject
+    failure: CellResult
+    whole_count: int
+    is_minimal: bool = False
+
+
+class Reducer:
+    """Raises CannotReduce."""
+
+    def __init__(self, bench: Bench, suspect: Suspect, controls: Sequence[Cell], budget_s: float) -> None:
+        case = bench.subject.case
+        if case.model.format != "onnx":
+            raise CannotReduce(f"only ONNX graphs can be cut, and this is a {case.model.path.suffix} model")
+        runtime = trusted_runtime(bench, controls, must_agree=suspect.failure.status in WRONG_VALUES)
+        if runtime is None:
+            raise CannotReduce(
+                "no runtime gets the whole model right, so none can give the tensors inside it"
+            )
+        self._bench = bench
+        self._suspect = suspect
+        self._controls = controls
+        self._cutter = Cutter(case)
+        self._graph = self._cutter.graph
+        self._budget = Budget(budget_s, expects_hangs=suspect.failure.status == "timeout")
+        self._tracer = Tracer(bench, self._cutter, runtime, self._budget)
+        self._is_static = not self._cutter.has_dynamic_axes
+        self._tolerance: UserTolerance | None = None
+        self._parts: list[Part] = []
+        self._count = len(self._graph.nodes)
+
+    def parts(self) -> Iterator[Part]:
+        """The smallest first, each checked again, and against a vote of its own."""
+        self._search()
+        for part in self._parts[: -MOST_RECHECKED - 1 : -1]:
+            if (voted := self._voted(part)) and self._fails_again(voted):
+                yield voted
+
+    def _search(self) -> None:
+        with suppress(OutOfTime):
+            self._start()
+            for is_spare in (self._is_constant_node, self._makes_constants):
+                kept = self._parts[-1].nodes
+                if 0 < len(rest := [node for node in kept if not is_spare(node)]) < len(kept):
+                    self._attempt(rest)
+            # From the end, so that the first node to go wrong is the one that stays.
+            minimise(self._parts[-1].nodes[::-1], self._attempt)
+            self._parts[-1] = replace(self._parts[-1], is_minimal=True)
+        if not self._parts:
+            raise CannotReduce(f"the budget of {self._budget.seconds:g} s ended first; raise --budget")
+
+    def _start(self) -> None:
+        """With the whole graph, and in the plainest terms in which it still fails."""
+        everything = range(self._count)
+        if not self._accept(everything):
+            # The user's tolerance was set for the outputs, so tensors inside get it only if they must.
+            self._tolerance = self._bench.subject.case.spec.tolerance
+            if self._tolerance is None or not self._accept(everything):
+                raise CannotReduce("the failure did not recur in a copy of the whole graph")
+        if not self._is_static:
+            self._is_static = True
+            self._is_static = self._accept(everything)
+        self._follow_wrong_output()
+
+    def _is_constant_node(self, node: int) -> bool:
+        return self._graph.nodes[node].op_type == "Constant"
+
+    def _makes_constants(self, node: int) -> bool:
+        constants = self._graph.shape_constants if self._is_static else self._graph.constants
+        return constants.issuperset(self._graph.nodes[node].output)
+
+    def _attempt(self, nodes: Sequence[int]) -> tuple[int, ...] | None:
+        if not self._accept(nodes):
+            return None
+        self._follow_wrong_output()
+        return self._parts[-1].nodes
+
+    def _follow_wrong_output(self) -> None:
+        part = self._parts[-1]
+        wrong = [output.name for output in part.failure.outputs if output.status in WRONG_VALUES]
+        cones = (self._graph.ancestors([name], self._graph.needs(part.nodes)) for name in wrong)
+        if 0 < len(cone := min(cones, key=len, default=[])) < len(part.nodes):
+            self._accept(cone)
+
+    def _accept(self, nodes: Sequence[int]) -> bool:
+        kept, folder = self._whole_tensors_only(nodes), self._bench.new_folder()
+        part = None
+        if kept and self._tracer.trace(self._graph.needs(kept)):
+            outputs = [name for name in self._graph.gives(kept) if self._tracer.can_carry(name)]
+            if right := self._tracer.compute(kept, outputs, folder):
+                case = self._cutter.cut(kept, self._tracer.values, right, folder, self._is_static)
+                case = replace(case, spec=replace(case.spec, tolerance=self._tolerance))
+                part = self._judge(kept, Subject(case, Reference(self._tracer.name, right)))
+        if part is None:
+            shutil.rmtree(folder)
+            return False
+        self._bench.progress.say(f"{len(kept)} of {self._count} nodes still fail")
+        self._parts.append(part)
+        return True
+
+    def _whole_tensors_only(self, nodes: Sequence[int]) -> tuple[int, ...]:
+        """Without the nodes that would leave a sequence, or the like, on the cut."""
+        graph, kept = self._graph, set(nodes)
+        while True:
+            lost = {n for n in graph.needs(kept) if n in graph.producers and not self._tracer.can_carry(n)}
+            shown = filter(self._tracer.can_carry, graph.gives(kept))
+            live = set(graph.ancestors(shown, set(graph.needs(kept))))
+            fewer = {node for node in live if lost.isdisjoint(graph.reads[node])}
+            if fewer == kept:
+                return tuple(sorted(kept))
+            kept = fewer
+
+    def _judge(self, kept: tuple[int, ...], subject: Subject) -> Part | None:
+        failure = self._failure(Subject(self._budget.limited(subject.case), subject.reference))
+        if failure is None:
+            return None
+        for control in self._controls:
+            limited = Subject(self._budget.limited(subject.case, may_hang=False), subject.reference)
+            if self._bench.check(control, limited, "once").status != "pass":
+                return None
+        return Part(
+            kept, tuple(self._graph.nodes[node].op_type for node in kept), subject, failure, self._count
+        )
+
+    def _failure(self, subject: Subject) -> CellResult | None:
+        suspect = self._suspect
+        # A corrupted heap or a race may need many runs to show.
+        purpose: Purpose = "repeat" if suspect.is_flaky or suspect.failure.status == "crash" else "once"
+        for _ in range(FLAKY_TRIES if suspect.is_flaky else 1):
+            result = self._bench.check(suspect.cell, subject, purpose)
+            if suspect.fails_alike(result) and not self._is_one_quantum(result):
+                return result
+        return None
+
+    def _is_one_quantum(self, result: CellResult) -> bool:
+        """A healthy quantiser may tip a value by one step, which shows only once its output is exposed."""
+        return result.status in WRONG_VALUES and all(
+            output.name not in self._graph.outputs
+            and self._graph.nodes[self._graph.producers[output.name]].op_type.startswith(QUANTISERS)
+            and output.max_abs_error == 1
+            for output in result.outputs
+            if output.status in WRONG_VALUES
+        )
+
+    def _voted(self, part: Part) -> Part | None:
+        """The tracer got the whole right, and may yet be wrong about a part whose error was masked."""
+        case, traced = part.subject.case, part.subject.reference
+        vote = self._bench.referee.reference(case)
+        if vote.outputs.keys() != traced.outputs.keys():
+            alone = f"{traced.description}, which gets the whole model right"
+            return replace(part, subject=Subject(case, replace(traced, description=alone)))
+        subject = Subject(case, vote)
+        is_right_elsewhere = all(self._bench.check(each, subject).status == "pass" for each in self._controls)
+        return replace(part, subject=subject) if is_right_elsewhere else None
+
+    def _fails_again(self, part: Part) -> bool:
+        checks = 1 if self._suspect.failure.status == "timeout" else FINAL_CHECKS
+        failures = (self._failure(part.subject) is not None for _ in range(checks))
+        return any(failures) if self._suspect.is_flaky else all(failures)

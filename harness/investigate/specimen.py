@@ -1,0 +1,128 @@
+"""Turning a failing model into a reproducer, and running that reproducer to see that it works."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.domain.case import open_tensor
+from harness.domain.investigation import ScriptCheck
+from harness.domain.outcome import job_for
+from harness.domain.plan import Cell
+from harness.domain.status import Precision
+from harness.errors import Unavailable
+from harness.investigate.bench import Bench, Subject
+from harness.investigate.suspect import WRONG_VALUES, Suspect
+from harness.judge.tolerance import tolerance_for
+from harness.judge.verdict import context_for
+from harness.reproducer.contents import SCRIPT, Specimen
+from harness.schedule.checking import Checked
+
+FLAKY_TRIES = 8
+SCRIPT_SLACK_S = 120.0
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One process's outputs, kept."""
+
+    precision: Precision
+    files: dict[str, list[Path]]
+    wrong: set[str]
+
+
+def specimen_of(
+    bench: Bench, subject: Subject, suspect: Suspect, controls: Sequence[Cell], cure: Cell | None
+) -> Specimen:
+    def keep(checked: Checked) -> _Sample:
+        folder, files = bench.new_folder(), {}
+        for name in subject.reference.outputs:
+            paths = filter(None, (variant.outputs.get(name) for variant in checked.outcome.variants))
+            files[name] = [path.rename(folder / path.name) for path in paths]
+        wrong = {output.name for output in checked.result.outputs if output.status in WRONG_VALUES}
+        return _Sample(checked.outcome.observation.precision, files, wrong)
+
+    samples = [bench.examine(cell, subject, keep) for cell in controls]
+    for _ in range((FLAKY_TRIES if suspect.is_flaky else 1) * (suspect.failure.status in WRONG_VALUES)):
+        samples.append(bench.examine(suspect.cell, subject, keep))
+        if samples[-1].wrong:
+            break
+    station = bench.lab.station(suspect.cell.environment)
+    return Specimen(
+        cell=suspect.cell,
+        case=subject.case,
+        expected=subject.reference.outputs,
+        tolerances={name: _tolerance(name, subject, samples) for name in subject.reference.outputs},
+        workaround=cure.settings if cure else None,
+        environment=station.info,
+        package=station.package,
+        version=station.version,
+        is_flaky=suspect.is_flaky,
+    )
+
+
+def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple[float, float]:
+    """For a plain `allclose`, which must side with the judge on every run that was seen."""
+    expected = open_tensor(subject.reference.outputs[name])
+    if expected.dtype.kind not in "fc":
+        return 0.0, 0.0
+    precisions = (subject.reference.precision, *(sample.precision for sample in samples))
+    usual = tolerance_for(expected, context_for(subject.case, *precisions, output=name))
+
+    def excess(path: Path, rtol: float) -> float:
+        actual = open_tensor(path)
+        if actual.size != expected.size or actual.dtype.kind == "U":
+            return math.inf
+        with np.errstate(all="ignore"):
+            wide = expected.astype(np.promote_types(expected.dtype, np.float32))
+            errors = np.abs(actual.reshape(expected.shape) - wide) - rtol * np.abs(wide)
+        return float(np.max(errors, where=np.isfinite(errors), initial=0.0))
+
+    # A uniform shift inside a wide band fails the judge, and shows only at a smaller rtol.
+    for rtol in (usual.rtol, usual.rtol / 8):
+        needed = [
+            (name in each.wrong, max((excess(p, rtol) for p in each.files[name]), default=0.0))
+            for each in samples
+        ]
+        right = max((each for is_wrong, each in needed if not is_wrong and each < math.inf), default=0.0)
+        wrong = min((each for is_wrong, each in needed if is_wrong and each > 0), default=math.inf)
+        atol = max(usual.atol * usual.stray_factor, usual.noise, 2 * right)
+        if wrong < math.inf or not any(is_wrong for is_wrong, _ in needed) or not usual.is_coarse:
+            return rtol, atol if atol < wrong / 2 or right >= wrong else (right + wrong) / 2
+    return usual.rtol, usual.atol * usual.stray_factor
+
+
+def check_script(
+    bench: Bench, specimen: Specimen, files: Sequence[Path], good: Sequence[Cell]
+) -> list[ScriptCheck]:
+    """In each release's own environment. The first of `files` is the model."""
+    runs = [(specimen.cell, False, 1), *((cell, False, 0) for cell in good)]
+    runs += [(specimen.cell, True, 0)] if specimen.workaround is not None else []
+    case, checks = specimen.case, []
+    for cell, with_workaround, wanted in runs:
+        job = replace(
+            job_for(case, cell.device, {}, "once"),
+            model=replace(case.model, path=files[0], weights=()),
+            inputs={},
+            second_inputs=None,
+            files=tuple(files[1:]),
+            timeout_s=specimen.patience_s + SCRIPT_SLACK_S,
+            program=(SCRIPT, *(["--workaround"] if with_workaround else [])),
+        )
+        version, status = cell.version or cell.requested, None
+        bench.progress.say(f"running {' '.join(job.program)} on {version}")
+        try:
+            station = bench.lab.station(cell.environment)
+            outcome = station.run(job)
+            version, status = station.version, outcome.exit_status
+            outcome.discard()
+        except Unavailable as error:
+            bench.progress.warn(f"{SCRIPT} could not be run on {version}: {error.cause}")
+        checks.append(
+            ScriptCheck(version=version, with_workaround=with_workaround, wanted=wanted, exit_status=status)
+        )
+    return checks

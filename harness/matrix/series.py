@@ -1,0 +1,146 @@
+"""The one case, block, device and config that `bisect` and `diagnose` follow across releases."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from harness import versions
+from harness.domain.investigation import SeriesIdentity
+from harness.domain.packages import Indexes, ReleaseSource
+from harness.domain.plan import CaseSpec, Cell, Plan, Settings
+from harness.errors import BadInput, Location
+from harness.frameworks import framework_named
+from harness.matrix.bare_model import typed_settings
+from harness.matrix.blocks import Block
+from harness.matrix.document import Document
+from harness.matrix.expand import cell_of
+from harness.matrix.planning import plan_with_blocks
+from harness.matrix.reading import device_name
+from harness.matrix.resolve import package_for, resolve
+
+MOST_LISTED = 30
+
+
+@dataclass(frozen=True)
+class SeriesOptions:
+    only: Sequence[str] = ()
+    framework: str | None = None
+    device: str | None = None
+    config: Sequence[str] = ()
+    isolation: str | None = None
+    pre: bool = False
+    indexes: Indexes = field(default_factory=Indexes)
+
+
+@dataclass(frozen=True)
+class Series:
+    plan: Plan
+    case: CaseSpec
+    block: Block
+    device: str
+    config: str
+    settings: Settings
+    source: ReleaseSource
+
+    @property
+    def package(self) -> str:
+        return package_for(self.block, self.device)
+
+    @property
+    def holds_one_release(self) -> bool:
+        return not (self.block.place.installs_wheels or self.block.place.takes_version)
+
+    def cell(self, version: str) -> Cell:
+        """For a release as typed, whether the block lists it or not."""
+        found = resolve(self.block, version, self.device, self.source)[-1]
+        block = replace(self.block, configs={self.config: self.settings})
+        return cell_of(self.case, block, version, self.device, found, self.config)
+
+    def identity(self) -> SeriesIdentity:
+        return SeriesIdentity(
+            case=self.case.name,
+            block=self.block.label,
+            framework=self.block.framework.name,
+            package=self.package,
+            device=self.device,
+            config=self.config,
+            settings=dict(self.settings),
+        )
+
+
+def choose_series(
+    document: Document, indexes: Indexes, source: ReleaseSource, options: SeriesOptions
+) -> Series:
+    plan, blocks = plan_with_blocks(document, indexes, source, options.only, options.isolation)
+    cells = _of_framework(plan.cells, options.framework)
+    if options.device is not None:
+        device = device_name(options.device)
+        # A device that the matrix does not list may be asked for, as a release may.
+        cells = [cell for cell in cells if cell.device == device] or [
+            replace(c, device=device) for c in cells
+        ]
+    found = list({(cell.case, cell.block, cell.device, cell.config): cell for cell in cells}.values())
+    if len(found) > 1:
+        raise _several(found)
+    cell, block = found[0], blocks[found[0].block]
+    try:
+        block.framework.device(cell.device)
+    except BadInput as error:
+        raise error.at(Location("--device")) from None
+    block = replace(block, pre=block.pre or options.pre, indexes=block.indexes.overlaid_with(options.indexes))
+    settings, name = cell.settings, cell.config
+    if options.config:
+        settings = _adjusted(settings, options.config, block)
+        name = "custom" if name == "default" else f"{name}+custom"
+    case = plan.cases[cell.case]
+    return Series(replace(plan, cases={case.name: case}), case, block, cell.device, name, settings, source)
+
+
+def only_version(series: Series) -> str:
+    """For a command that is given none."""
+    typed = list(series.block.versions)
+    if len(typed) > 1 or versions.is_range(typed[0]):
+        hint = f"Name the one that fails, with --version. The block has: {', '.join(typed)}."
+        raise BadInput("several releases match", hint, Location("--version"))
+    return typed[0]
+
+
+def _of_framework(cells: Sequence[Cell], typed: str | None) -> list[Cell]:
+    if typed is None:
+        return list(cells)
+    if typed not in {cell.framework for cell in cells} and typed in {cell.block for cell in cells}:
+        hint = f"Pick it with --only block={typed}."
+        raise BadInput(f"'{typed}' is a block's label, not a framework", hint, Location("--framework"))
+    try:
+        name = framework_named(typed).name
+    except BadInput as error:
+        raise error.at(Location("--framework")) from None
+    if not (chosen := [cell for cell in cells if cell.framework == name]):
+        listing = ", ".join(dict.fromkeys(cell.framework for cell in cells))
+        hint = f"Add a block for it, or pick one of: {listing}."
+        raise BadInput(f"no series runs on {name}", hint, Location("--framework"))
+    return chosen
+
+
+def _several(cells: Sequence[Cell]) -> BadInput:
+    keys = [key for key in ("case", "block", "device", "config") if len({getattr(c, key) for c in cells}) > 1]
+    lines = [
+        "/".join((cell.case, cell.block, cell.device, cell.config))
+        + "    "
+        + " ".join(f"--only {key}={getattr(cell, key)}" for key in keys)
+        for cell in cells[:MOST_LISTED]
+    ]
+    lines += ["..."] if cells[MOST_LISTED:] else []
+    return BadInput(f"{len(cells)} series match, and one is needed. Pick one of:", "\n  ".join(lines))
+
+
+def _adjusted(settings: Settings, typed: Sequence[str], block: Block) -> Settings:
+    adjusted = dict(settings)
+    try:
+        for key, text in typed_settings(typed).items():
+            value = block.framework.parse_setting(key, text)
+            adjusted[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
+    except BadInput as error:
+        raise error.at(Location("--config")) from None
+    return adjusted

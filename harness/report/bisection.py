@@ -1,0 +1,183 @@
+"""What a bisection found: sentences to act on, and a strip of the releases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from harness.domain.investigation import Bisection, ListedRelease, SeriesIdentity, Transition
+from harness.report.findings import MESSAGE_LIMIT, VERBS
+from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
+
+UNTESTABLE = ("unavailable", "unjudged")
+LONGEST_UNTESTED = 3
+STRIP_HEADERS = ("release", "date", "status", "")
+
+
+def title_of(series: SeriesIdentity) -> str:
+    label = series.block if series.block == series.framework else f"{series.block} ({series.framework})"
+    config = "" if series.config == "default" else f", config {series.config}"
+    return one_line(f"{series.case} on {label}, {series.device}{config}")
+
+
+def sentences(found: Bisection) -> list[str]:
+    tested = [each for each in found.releases if each.status not in (None, *UNTESTABLE)]
+    parts = list(_wrong_ends(found))
+    has_stopped = found.wrong_ends and any(each.status is None for each in found.releases)
+    if found.flaky:
+        parts += _flaky(found, tested)
+    elif tested and (found.answered or not found.wrong_ends) and not has_stopped:
+        parts += _spans(found, tested)
+    for change in found.symptom_changes:
+        where = _where(change.before, change.after, change.untested)
+        parts.append(f"The symptom changes {where}, from {change.was} to {change.now}.")
+    return [one_line(part) for part in (*parts, *_untestable(found))]
+
+
+def strip(found: Bisection) -> list[list[str]]:
+    marks = {each.after: _mark(each) for each in found.transitions}
+    rows = []
+    for is_tested, group in groupby(found.releases, lambda each: each.status is not None):
+        releases = list(group)
+        if not is_tested and len(releases) > LONGEST_UNTESTED:
+            span = f"{releases[0].version} to {releases[-1].version}"
+            rows.append(["...", "", "not tested", f"{len(releases)} releases, {span}"])
+            continue
+        for each in releases:
+            rows.append([each.version, each.date or "", _described(each), marks.get(each.version, "")])
+    return [list(map(one_line, row)) for row in rows]
+
+
+def _described(release: ListedRelease) -> str:
+    if release.status is None:
+        return "not tested"
+    symptom = "" if release.symptom in (None, "wrong values") else release.symptom or ""
+    return release.status + (f" {symptom}" if symptom.startswith("at ") else symptom and f": {symptom}")
+
+
+def _mark(transition: Transition) -> str:
+    if transition.was == "unsupported":
+        return "supported from here"
+    word = "fixed" if transition.now == "pass" else "broken" if transition.was == "pass" else "changed"
+    return f"{word} by here" if transition.untested else f"{word} here"
+
+
+def _where(before: str, after: str, untested: Sequence[str]) -> str:
+    return f"after {before} and by {after}" if untested else f"in {after}"
+
+
+def _behaviour(release: ListedRelease) -> str:
+    verb = VERBS.get(release.status or "", f"is {release.status}")
+    if release.status == "fallback":
+        return f"In {release.version} it {verb}."
+    return sentence(f"In {release.version} it {verb}: {shortened(release.message or '', MESSAGE_LIMIT)}")
+
+
+def _wrong_ends(found: Bisection) -> Iterator[str]:
+    by_version = {each.version: each for each in found.releases}
+    for version in found.wrong_ends:
+        release, role = by_version[version], "good" if version == found.good else "bad"
+        if release.status == "pass":
+            yield f"{version} was given as bad, but it passed in all {len(release.seen)} processes."
+        elif release.status in UNTESTABLE:
+            yield f"{version} was given as {role}, but it can't be tested, so give another."
+        else:
+            yield f"{version} was given as good, and is not. {_behaviour(release)}"
+    if not found.answered and found.wrong_ends and not found.flaky:
+        if len(found.wrong_ends) == 2 and by_version[found.bad or ""].status == "pass":
+            yield "Are --good and --bad swapped?"
+        elif any(by_version[version].status not in UNTESTABLE for version in found.wrong_ends):
+            yield "Check the inputs, device and config, or map every release with --all."
+
+
+def _flaky(found: Bisection, tested: Sequence[ListedRelease]) -> Iterator[str]:
+    first = next(each for each in tested if each.status == "flaky")
+    yield (
+        f"This is flaky: the same input is right in some runs and fails in others, in "
+        f"{releases_named(found.flaky)}. No boundary is given beside a flaky release."
+    )
+    yield sentence(f"In {first.version}: {shortened(first.message or '', MESSAGE_LIMIT)}")
+    for transition in found.transitions:
+        where = _where(transition.before, transition.after, transition.untested)
+        yield f"The status does change {where}, from {transition.was} to {transition.now}."
+    if steady := [each.version for each in tested if each.status == "pass" and len(each.seen) > 1]:
+        yield f"Never seen to fail, in repeated processes: {releases_named(steady)}. That may be luck."
+    yield "`infermatrix diagnose` looks for a flag that ends it, such as one thread."
+
+
+def _spans(found: Bisection, tested: Sequence[ListedRelease]) -> Iterator[str]:
+    """Each stretch of releases that fail, or lack support, between those that don't."""
+    if all(each.status == "pass" for each in tested):
+        yield f"It is right in every release tested: {releases_named([each.version for each in tested])}."
+        return
+    kinds = {"pass": "good", "unsupported": "unsupported"}
+    into = {each.after: each for each in found.transitions}
+    out_of = {each.before: each for each in found.transitions}
+    for kind, group in groupby(tested, lambda each: kinds.get(each.status or "", "failing")):
+        span = list(group)
+        start, end = into.get(span[0].version), out_of.get(span[-1].version)
+        if kind == "unsupported":
+            names = releases_named([each.version for each in span])
+            after = f" It is supported {_where(end.before, end.after, end.untested)}." if end else ""
+            yield (
+                sentence(f"Unsupported in {names}: {shortened(span[-1].message or '', MESSAGE_LIMIT)}")
+                + after
+            )
+        elif kind == "failing":
+            yield f"{_range(found, span, start, end)} {_nearest_good(start, end)}".strip()
+            yield _behaviour(span[0])
+            for each in span[1:]:
+                if change := into.get(each.version):
+                    where = _where(change.before, change.after, change.untested)
+                    how = f"from {change.was} to {change.now}"
+                    yield f"The failure changes {where}, {how}. {_behaviour(each)}"
+    for transition in found.transitions:
+        if transition.untested:
+            between = f"{transition.before} and {transition.after}"
+            yield f"The boundary between {between} is blurred: {joined(transition.untested)} can't be tested."
+
+
+def _range(
+    found: Bisection, span: Sequence[ListedRelease], start: Transition | None, end: Transition | None
+) -> str:
+    is_confined = found.good is not None and {found.good, found.bad} == {
+        found.releases[0].version,
+        found.releases[-1].version,
+    }
+    parts = []
+    if start is not None and start.was == "pass":
+        parts.append(f"broken {_where(start.before, start.after, start.untested)}")
+    elif start is not None:
+        parts.append(f"broken from {start.after}, the first release to support it")
+    elif not is_confined:
+        parts.append(f"already broken in {span[0].version}, the oldest release tested")
+    if end is not None and end.now == "pass":
+        parts.append(f"fixed {_where(end.before, end.after, end.untested)}")
+    elif end is None and not is_confined:
+        parts.append(f"not fixed as of {span[-1].version}, the newest release tested")
+    text = ", ".join(parts) or f"broken in {span[0].version}"
+    other_side = "a fix" if end is None else "where it came in"
+    advice = f" Leave out --good to look for {other_side}." if is_confined and None in (start, end) else ""
+    return f"{text[0].upper()}{text[1:]}.{advice}"
+
+
+def _nearest_good(start: Transition | None, end: Transition | None) -> str:
+    good = [start.before] if start and start.was == "pass" else []
+    good += [end.after] if end and end.now == "pass" else []
+    if not good:
+        return ""
+    return f"The nearest good {'releases are' if good[1:] else 'release is'} {joined(good)}."
+
+
+def _untestable(found: Bisection) -> Iterator[str]:
+    skipped = [each for each in found.releases if each.status in UNTESTABLE]
+    for status in UNTESTABLE:
+        if group := [each for each in skipped if each.status == status]:
+            reason = shortened((group[-1].message or "").partition("\n")[0], 2 * MESSAGE_LIMIT)
+            lead = f"in {group[-1].version}, " if len({each.message for each in group}) > 1 else ""
+            names = releases_named([each.version for each in group])
+            yield sentence(f"{names} could not be tested ({status}): {lead}{reason}")
+
+
+def tally(found: Bisection) -> str:
+    return f"{len(found.probed)} of {counted(len(found.releases), 'release')} were tested."

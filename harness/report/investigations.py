@@ -1,0 +1,77 @@
+"""A bisection or a diagnosis, in every output format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from harness.domain.investigation import Bisection, Diagnosis
+from harness.domain.results import SCHEMA
+from harness.report import bisection, diagnosis
+from harness.report.formats import as_csv, listing
+from harness.report.text import markdown, one_line, sentence, wrapped
+
+ATTEMPT_COLUMNS = ("version", "change", "status", "median_ms", "baseline_ms", "message")
+
+
+def render_bisection(found: Bisection, output_format: str) -> str:
+    if output_format == "json":
+        return _json(found)
+    if output_format == "csv":
+        return as_csv(
+            [each.model_dump() for each in found.releases],
+            ("version", "date", "status", "symptom", "message"),
+        )
+    page = _Page(output_format)
+    captions = [f"Reference: {found.reference}", *(note[0].upper() + note[1:] for note in found.notes)]
+    parts = [
+        page.section(bisection.title_of(found.series), list(map(sentence, captions)), bullet=""),
+        page.lines(bisection.sentences(found)),
+        listing(bisection.strip(found), bisection.STRIP_HEADERS, output_format),
+        page.lines([bisection.tally(found), f"Results and logs: {found.run}"], bullet=""),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def render_diagnosis(found: Diagnosis, output_format: str) -> str:
+    if output_format == "json":
+        return _json(found)
+    if output_format == "csv":
+        attempts = (*found.cures, *found.false_cures, *found.pairs)
+        rows = [{**(dumped := each.model_dump()), **(dumped.get("cost") or {})} for each in attempts]
+        return as_csv(rows, ATTEMPT_COLUMNS)
+    page = _Page(output_format)
+    reference = [sentence(f"Reference: {found.cell.reference}")] if found.cell.reference else []
+    parts = [
+        page.section(bisection.title_of(found.series), reference + diagnosis.what_happens(found), bullet="")
+    ]
+    if found.releases is not None:
+        parts.append(page.section("Releases", bisection.sentences(found.releases)))
+        parts.append(listing(bisection.strip(found.releases), bisection.STRIP_HEADERS, output_format))
+    if found.reproducer is not None:
+        sharing = "It holds the model's weights and your data, so check that you may share them."
+        folder = [f"Written to {found.reproducer}; issue.md is the report. {sharing}"]
+        parts.append(page.section("Workarounds", diagnosis.workarounds(found)))
+        parts.append(
+            page.section("Reproducer", diagnosis.reduction(found) + diagnosis.script_checks(found) + folder)
+        )
+    parts.append(page.section("Notes", diagnosis.notes(found)))
+    return "\n\n".join(filter(None, [*parts, page.lines([f"Results and logs: {found.run}"], bullet="")]))
+
+
+def _json(found: Bisection | Diagnosis) -> str:
+    return json.dumps({"schema": SCHEMA, **found.model_dump(mode="json")}, indent=1, allow_nan=False)
+
+
+class _Page:
+    def __init__(self, output_format: str) -> None:
+        self._is_markdown = output_format == "markdown"
+
+    def lines(self, sentences: Sequence[str], bullet: str = "- ") -> str:
+        if self._is_markdown:
+            return "\n".join(bullet + markdown(one_line(each)) for each in sentences)
+        return "\n".join(wrapped(one_line(each), bullet) for each in sentences)
+
+    def section(self, title: str, sentences: Sequence[str], bullet: str = "- ") -> str:
+        heading = f"### {markdown(title)}\n" if self._is_markdown else title
+        return f"{heading}\n{self.lines(sentences, bullet)}" if sentences else ""

@@ -1,0 +1,46 @@
+"""What a reproducer is made from, and the names of its files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.domain.case import Case
+from harness.domain.plan import Cell, Settings
+from harness.domain.results import EnvironmentInfo
+
+SCRIPT = "repro.py"
+ISSUE = "issue.md"
+INPUTS = "inputs.npz"
+EXPECTED = "expected.npz"
+REQUIREMENTS = "requirements.txt"
+DOCKERFILE = "Dockerfile"
+MODEL_FILES = tuple(
+    f"model.{each}" for each in ("onnx", "onnx.data", "xml", "bin", "pdmodel", "json", "pdiparams")
+)
+EVERY_FILE = (SCRIPT, ISSUE, INPUTS, EXPECTED, REQUIREMENTS, DOCKERFILE, *MODEL_FILES)
+LEAST_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Specimen:
+    cell: Cell
+    case: Case
+    expected: Mapping[str, Path]
+    tolerances: Mapping[str, tuple[float, float]]
+    """For each expected output, `rtol` and `atol`."""
+    workaround: Settings | None
+    environment: EnvironmentInfo
+    package: str
+    version: str
+    is_flaky: bool
+
+    @property
+    def processes(self) -> int:
+        return 10 if self.is_flaky else 1
+
+    @property
+    def patience_s(self) -> float:
+        """The longest that the script may take."""
+        return self.processes * (self.case.spec.timeout_s * (LEAST_RUNS + 2) + 10)

@@ -1,0 +1,109 @@
+"""Writing the folder: first aside, where it is tried, and then where the user asked."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness.domain.investigation import Diagnosis
+from harness.domain.plan import ContainerSpec, GivenImage
+from harness.domain.results import HostInfo
+from harness.errors import BadInput, Location
+from harness.frameworks import FRAMEWORKS
+from harness.reproducer import contents
+from harness.reproducer.contents import Specimen
+from harness.reproducer.issue import SIGNATURE, issue_text
+from harness.reproducer.model_files import copy_model, write_tensors
+from harness.reproducer.privacy import Redactor
+from harness.reproducer.templating import fill
+
+
+def check_destination(out: Path, sources: Iterable[Path]) -> None:
+    """Only an earlier reproducer is replaced, and not one that is being read."""
+    taken = [out / name for name in contents.EVERY_FILE if os.path.lexists(out / name)]
+    issue = out / contents.ISSUE
+    is_ours = issue.is_file() and SIGNATURE.encode() in issue.read_bytes()
+    is_read = {path.resolve() for path in taken} & {path.resolve() for path in sources}
+    if taken and (is_read or not is_ours):
+        raise BadInput(f"{taken[0]} would be replaced", "Name a new folder.", Location("--out"))
+    nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInput(f"can't write in {nearest}", "Name a folder that you can write to.", Location("--out"))
+
+
+def write_runnable(specimen: Specimen, folder: Path, redactor: Redactor) -> list[Path]:
+    """The script and what it reads. The model's file comes first."""
+    files = copy_model(specimen.case.model, folder, redactor)
+    files.append(write_tensors(specimen.case.inputs, folder / contents.INPUTS, redactor))
+    files.append(write_tensors(specimen.expected, folder / contents.EXPECTED, redactor))
+    (folder / contents.SCRIPT).write_text(_script(specimen, files[0].name, redactor), encoding="utf-8")
+    return [*files, folder / contents.SCRIPT]
+
+
+def publish(
+    files: Sequence[Path], specimen: Specimen, found: Diagnosis, host: HostInfo, out: Path, redactor: Redactor
+) -> None:
+    texts = {
+        contents.ISSUE: issue_text(found, specimen, files, host, redactor),
+        contents.REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in _pins(specimen).items()),
+        contents.DOCKERFILE: _dockerfile(specimen, redactor),
+    }
+    out.mkdir(parents=True, exist_ok=True)
+    for name in contents.EVERY_FILE:
+        (out / name).unlink(missing_ok=True)
+    for name, text in texts.items():
+        (out / name).write_text(text, encoding="utf-8")
+    for path in files:
+        shutil.copyfile(path, out / path.name)
+
+
+def _script(specimen: Specimen, model: str, redactor: Redactor) -> str:
+    cell, framework = specimen.cell, FRAMEWORKS[specimen.cell.framework]
+    config, workaround = redactor.data(cell.settings), redactor.data(specimen.workaround)
+    return fill(
+        contents.SCRIPT,
+        framework=framework,
+        release=f"{specimen.package} {specimen.version}",
+        device=framework.device(cell.device).target,
+        model=model,
+        outputs=[redactor.name(output.name) for output in specimen.case.model.outputs],
+        config=config,
+        workaround=workaround,
+        keys=list({**config, **(workaround or {})}),
+        tolerances={
+            redactor.name(name): tuple(float(f"{each:.3g}") for each in pair)
+            for name, pair in specimen.tolerances.items()
+        },
+        processes=specimen.processes,
+        least_runs=contents.LEAST_RUNS,
+        timeout_s=specimen.case.spec.timeout_s,
+    )
+
+
+def _pins(specimen: Specimen) -> dict[str, str]:
+    """All of an environment that we made. Of another, which may hold anything, only what is needed."""
+    packages = specimen.environment.packages
+    if specimen.environment.kind != "venv":
+        packages = {
+            name: each
+            for name, each in packages.items()
+            if name in ("numpy", "setuptools") or name.startswith("nvidia-")
+        }
+    return {specimen.package: specimen.version} | {n: v for n, v in packages.items() if n != specimen.package}
+
+
+def _dockerfile(specimen: Specimen, redactor: Redactor) -> str:
+    place, framework = specimen.cell.environment, FRAMEWORKS[specimen.cell.framework]
+    image = place.image if isinstance(place, ContainerSpec) else None
+    python = place.python if isinstance(place, ContainerSpec) else None
+    return fill(
+        contents.DOCKERFILE,
+        image=redactor.text(image.reference) if isinstance(image, GivenImage) else None,
+        interpreter=redactor.text(python or "python3"),
+        python=".".join(specimen.environment.python.split(".")[:2]),
+        libraries=" ".join(framework.system_libraries.values()),
+        is_complete=specimen.environment.kind == "venv",
+        hardware=framework.device(specimen.cell.device).hardware,
+    )

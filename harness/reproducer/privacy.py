@@ -1,0 +1,82 @@
+"""Keeping user names, home paths and credentials out of what is sent to strangers."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from harness.domain.plan import Settings
+from harness.envs.index_settings import without_credentials
+from harness.frameworks import FRAMEWORKS
+from harness.frameworks.remedies import flattened
+
+ANY_HOME = r"(?:/home|/Users|[A-Za-z]:\\+Users)[/\\]+[^/\\\s\"'<>\x00-\x1f]+"
+# Paddle stores the Python stack that made each operator.
+STACK_FOLDER = r'(?<=File ")[^"\x00-\x1f]*[/\\](?!")|(?<=File \\")[^"\x00-\x1f]*[/\\](?!")'
+SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|[_.])(API)?KEY($|_)|PROXY", re.IGNORECASE)
+SHORTEST_SECRET = 6
+# They identify nobody, and are ordinary words in a framework's messages.
+COMMON_USERS = {
+    "root",
+    "user",
+    "admin",
+    "ubuntu",
+    "runner",
+    "test",
+    "app",
+    "dev",
+    "node",
+    "model",
+    *FRAMEWORKS,
+}
+
+
+class Redactor:
+    def __init__(self, folders: Iterable[Path], settings: Settings) -> None:
+        named = {
+            str(each) for folder in (*folders, Path.cwd()) for each in (folder.absolute(), folder.resolve())
+        }
+        self._folders = _any_folder(name for name in named if name.count("/") > 1)
+        self._homes = f"{ANY_HOME}|{_any_folder([os.path.expanduser('~')])}"
+        self._user = r"(?!)"
+        with suppress(OSError, KeyError):
+            if len(user := getpass.getuser()) > 2 and user.lower() not in COMMON_USERS:
+                self._user = rf"(?<![A-Za-z0-9]){re.escape(user)}(?![A-Za-z0-9])"
+        secrets = (
+            value for name, value in (*flattened(settings), *os.environ.items()) if SECRET_NAME.search(name)
+        )
+        self._secrets = [each for each in map(str, secrets) if len(each) >= SHORTEST_SECRET]
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[removed]")
+        text = re.sub(r"(?<=://)(\S+)\?\S+", r"\1", without_credentials(text))
+        for pattern, stand_in in ((self._folders, "."), (self._homes, "~"), (self._user, "USER")):
+            text = re.sub(pattern, stand_in, text)
+        return text
+
+    def data(self, value: Any) -> Any:
+        """JSON's values, less the entries that are named like secrets."""
+        if isinstance(value, Mapping):
+            return {key: self.data(each) for key, each in value.items() if not SECRET_NAME.search(key)}
+        if isinstance(value, list):
+            return list(map(self.data, value))
+        return self.text(value) if isinstance(value, str) else value
+
+    def masked(self, content: bytes) -> bytes:
+        """At the same length, so that a binary format stays whole, and names that were equal stay so."""
+        pattern = "|".join((STACK_FOLDER, self._folders, self._homes, self._user)).encode()
+        return re.sub(pattern, lambda found: re.sub(rb"[^/\\]", b"x", found[0]), content)
+
+    def name(self, name: str) -> str:
+        return self.masked(name.encode()).decode()
+
+
+def _any_folder(folders: Iterable[str]) -> str:
+    longest_first = sorted((each for each in folders if len(each) > 1), key=len, reverse=True)
+    return "|".join(rf"(?<![\w.]){re.escape(each)}(?![\w-])" for each in longest_first) or r"(?!)"

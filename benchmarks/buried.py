@@ -1,4 +1,4 @@
-"""Buries a small faulty ONNX graph in a large healthy one, with branches before it, after it and beside it."""
+"""Buries a small faulty ONNX graph in a large healthy one, with branches before, after and beside it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 UNARY = ("Tanh", "Sigmoid", "Relu", "Neg", "Abs")
 SIDE_SHAPE = (1, 4, 8, 8)
+CONVOLUTION = {"kernel_shape": [3, 3], "pads": [1] * 4}
 
 
 class Filler:
@@ -35,7 +36,7 @@ class Filler:
         while True:
             left = self.add(self.random.choice(UNARY), source)
             if convolves:
-                left = self.add("Conv", left, self.constant(self.random.randn(4, 4, 3, 3) / 6), pads=[1] * 4)
+                left = self.add("Conv", left, self.constant(self.random.randn(4, 4, 3, 3) / 6), **CONVOLUTION)
             right = self.add("Mul", source, self.constant(self.random.uniform(0.5, 1.5)))
             joined = self.add("Tanh", self.add("Sub", left, self.add("Sigmoid", right)))
             scaled = self.add("Mul", joined, self.constant(0.05))
@@ -45,12 +46,13 @@ class Filler:
                 return source
 
 
-def bury(case: Path, folder: Path, nodes: int = 210, seed: int = 0) -> tuple[Path, Path]:
-    """Returns the new model and its inputs. Its outputs have no expected values, so the reference is voted."""
+def bury(case: Path, folder: Path, at_end: bool = False, nodes: int = 210) -> tuple[Path, Path]:
+    """Returns the new model and its inputs. `at_end` is for a fault that shows only just before an output."""
     model, inputs = onnx.load(case / "model.onnx"), dict(np.load(case / "inputs.npz"))
-    graph, filler = model.graph, Filler(seed)
+    graph, filler = model.graph, Filler(seed=0)
     heads = [value for value in graph.input if value.type.tensor_type.elem_type == TensorProto.FLOAT]
     tails = [value for value in graph.output if value.type.tensor_type.elem_type == TensorProto.FLOAT]
+    tails = [] if at_end else tails
     share = nodes // (len(heads) + len(tails) + 1) + 1
     for value in heads:
         filler.stretch(f"raw_{value.name}", share, output=value.name)

@@ -51,10 +51,15 @@ def check_map(series: Series, folder: Path) -> Iterator[Check]:
         return
     known = [pair for pair in pairs if set(pair) <= series.statuses.keys()]
     probed = found["probed"]
-    wrong = [version for version in series.statuses if probed.get(version) not in series.right_answers(version)]
+    wrong = [
+        version for version in series.statuses if probed.get(version) not in series.right_answers(version)
+    ]
     beyond = [pair for pair in pairs if pair not in known]
     text = f"{known}" + (f"; before the truth's releases, {beyond}" if beyond else "")
-    yield known == true_boundaries(series) and not wrong, text + (f"; {len(wrong)} statuses differ" if wrong else "")
+    yield (
+        known == true_boundaries(series) and not wrong,
+        text + (f"; {len(wrong)} statuses differ" if wrong else ""),
+    )
 
 
 def check_between(series: Series, folder: Path) -> Iterator[Check]:
@@ -98,7 +103,9 @@ def script_exits(found: dict[str, Any], folder: Path) -> list[int]:
         subprocess.run([*uv, "pip", "install", "--python", python, *arguments], check=True, cwd=folder)
 
     def script(*arguments: str) -> int:
-        return subprocess.run([python, "out/repro.py", *arguments], capture_output=True, cwd=folder).returncode
+        return subprocess.run(
+            [python, "out/repro.py", *arguments], capture_output=True, cwd=folder
+        ).returncode
 
     install("--no-deps", "--requirement", "out/requirements.txt")
     exits = [script(), *([script("--workaround")] if found["workarounds"] else [])]
@@ -119,7 +126,9 @@ def main() -> int:
     parser.add_argument("--step", choices=STEPS, action="append", help="default: each in turn")
     parser.add_argument("--case", default="", help="only those whose name holds this")
     arguments = parser.parse_args()
-    cases = {name: each for name, each in find_series(arguments.folder, False).items() if arguments.case in name}
+    cases = {
+        name: each for name, each in find_series(arguments.folder, False).items() if arguments.case in name
+    }
     if not cases:
         parser.error(f"there is no such truth.json under {arguments.folder}")
     misses = 0

@@ -56,6 +56,10 @@ class Finished:
     err: str
 
     @property
+    def words(self):
+        return " ".join(self.out.split())
+
+    @property
     def json(self):
         assert self.out, self.err
         return json.loads(self.out)

@@ -12,7 +12,7 @@ from harness.errors import BadInput, Location
 @click.option("--good", metavar="V", help="A release that is right, older or newer than --bad.")
 @click.option("--bad", metavar="V", help="A release that fails. Alone: find where it came in and was fixed.")
 @click.option("--all", "everything", is_flag=True, help="Test every release, as without --bad.")
-@click.option("--version", "within", metavar="RANGE", multiple=True, help="Keep to these releases.")
+@click.option("--within", "--version", "within", metavar="RANGE", multiple=True, help="Only these releases.")
 @series_options
 def bisect(
     good: str | None,
@@ -29,12 +29,9 @@ def bisect(
     """
     from harness.investigate.bisection import bisect_releases
     from harness.investigate.timeline import Timeline
-    from harness.matrix.bare_model import split_commas
-    from harness.matrix.reading import typed_version
     from harness.report.investigations import render_bisection
 
     typed, selectors = split_versions(only)
-    ranges = [typed_version(each) for each in (*split_commas(within), *typed)]
     with bench_for(only=selectors, **options) as bench:
         if bench.series.holds_one_release:
             hint = "Put {version} in its `image` or `interpreter`, or pick a block that installs wheels."
@@ -43,7 +40,7 @@ def bisect(
         good, bad = good and timeline.find(good, "--good"), bad and timeline.find(bad, "--bad")
         if good is not None and good == bad:
             raise BadInput(f"{good} is given as both good and bad", "Leave out --good.", Location("--good"))
-        entries = timeline.entries([end for end in (good, bad) if end], ranges)
+        entries = timeline.entries([end for end in (good, bad) if end], [*within, *typed])
         found = bisect_releases(bench, bench.series, entries, good or None, bad or None, everything)
     click.echo(render_bisection(found, output_format))
     return int(not found.answered)

@@ -35,12 +35,14 @@ from harness.errors import BadInput, Location
     multiple=True,
     help="Leave a step out.",
 )
+@click.option("--within", metavar="RANGE", multiple=True, help="Test only these other releases.")
 @series_options
 def diagnose(
     version: str | None,
     out: Path,
     budget: float,
     skip: tuple[str, ...],
+    within: tuple[str, ...],
     only: tuple[str, ...],
     output_format: str,
     **options: Any,
@@ -63,8 +65,11 @@ def diagnose(
         series = bench.series
         check_destination(out, bench.user_files)
         named = typed[0] if typed else only_version(series)
+        entries = None
         if not series.holds_one_release:
-            named = Timeline(series, bench.lab.engine).find(named, "--version")
-        found = diagnose_cell(bench, Request(named, out, budget, skip))
+            timeline = Timeline(series, bench.lab.engine)
+            named = timeline.find(named, "--version")
+            entries = timeline.entries([named], within)
+        found = diagnose_cell(bench, Request(named, entries, out, budget, skip))
     click.echo(render_diagnosis(found, output_format))
     return int(not found.answered)

@@ -50,7 +50,7 @@ class Bench:
         series: Series,
         case: Case,
         lab: Lab,
-        writer: RunWriter,
+        open_writer: Callable[[], RunWriter],
         progress: Progress,
         earlier: Sequence[Path],
         jobs: int,
@@ -59,12 +59,17 @@ class Bench:
         self.framework = series.block.framework
         self.lab = lab
         self.progress = progress
-        self.writer = writer
+        self._open_writer = open_writer
         self.referee = Referee(series.plan, lab, series.source)
         self._case = case
         self._earlier = earlier
         self._jobs = jobs
         self._stored: dict[str, CellResult] = {}
+
+    @cached_property
+    def writer(self) -> RunWriter:
+        """Opened at first use, so that bad input leaves no folder."""
+        return self._open_writer()
 
     @cached_property
     def subject(self) -> Subject:
@@ -93,6 +98,7 @@ class Bench:
 
     def first_checks(self, cells: Sequence[Cell]) -> list[CellResult]:
         """Side by side, and stored. An earlier run's cell serves if its key still holds."""
+        _ = self.writer
         if any(self._can_run(cell) for cell in cells):
             import_ahead(cells)
             _ = self._case_key
@@ -180,7 +186,13 @@ def open_bench(
             *run_folders(results)[:RUNS_SEARCHED],
         ]
         header = header_for(replace(series.plan, cells=()), cases, host, strict=False)
-        writer = stack.enter_context(closing(RunWriter(new_run_folder(results / INVESTIGATIONS), header)))
         lab = stack.enter_context(closing(Lab(cache, scratch, host, progress)))
-        yield Bench(series, cases[series.case.name], lab, writer, progress, earlier, jobs or host.cores)
-        writer.finish()
+
+        def open_writer() -> RunWriter:
+            return stack.enter_context(closing(RunWriter(new_run_folder(results / INVESTIGATIONS), header)))
+
+        bench = Bench(
+            series, cases[series.case.name], lab, open_writer, progress, earlier, jobs or host.cores
+        )
+        yield bench
+        bench.writer.finish()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,6 @@ from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced,
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.domain.status import FAILURES
-from harness.errors import Unavailable
 from harness.frameworks.remedies import describe_change, overlaid
 from harness.investigate import search
 from harness.investigate.bench import Bench, Subject
@@ -23,7 +22,7 @@ from harness.investigate.pairs import find_pairs
 from harness.investigate.reduction.reducer import CannotReduce, Part, Reducer
 from harness.investigate.specimen import check_script, specimen_of
 from harness.investigate.suspect import WRONG_VALUES, Suspect
-from harness.investigate.timeline import Timeline
+from harness.investigate.timeline import Entry
 from harness.investigate.workarounds import find_workarounds, with_config
 from harness.reproducer.contents import Specimen
 from harness.reproducer.folder import publish, write_runnable
@@ -37,6 +36,8 @@ MOST_DRAFTS = 3
 @dataclass(frozen=True)
 class Request:
     version: str
+    releases: Sequence[Entry] | None
+    """None where the block holds just one."""
     out: Path
     budget_s: float
     skipped: Collection[str] = ()
@@ -138,14 +139,9 @@ class _Inquiry:
                 return
 
     def _search_releases(self) -> None:
-        series, version = self._bench.series, self._request.version
-        if series.holds_one_release:
+        series, version, entries = self._bench.series, self._request.version, self._request.releases
+        if entries is None:
             self._note("other releases were not tested, since this block holds just one")
-            return
-        try:
-            entries = Timeline(series, self._bench.lab.engine).entries([version])
-        except Unavailable as error:
-            self._note(f"other releases were not tested: {error.cause}")
             return
         releases = bisect_releases(self._bench, series, entries, None, version, everything=False)
         self._update(releases=releases)

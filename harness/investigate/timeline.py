@@ -11,6 +11,7 @@ from harness.domain.plan import NoEnvironment
 from harness.envs.docker.engine import Engine
 from harness.envs.docker.tags import local_versions, registry_versions
 from harness.errors import BadInput, Location, Unavailable
+from harness.matrix.bare_model import split_commas
 from harness.matrix.reading import typed_version
 from harness.matrix.resolve import choose
 from harness.matrix.series import Series
@@ -57,6 +58,10 @@ class Timeline:
 
     def entries(self, named: Sequence[str] = (), within: Sequence[str] = ()) -> list[Entry]:
         """Those from the oldest supported on, in any of the ranges `within`; and always those `named`."""
+        try:
+            within = list(map(typed_version, split_commas(within)))
+        except BadInput as error:
+            raise error.at(Location("--within")) from None
         within = [self._usual[-1] if each == versions.LATEST and self._usual else each for each in within]
         floor = min([self._series.block.framework.oldest, *named], key=versions.sort_key)
         listed = [
@@ -68,7 +73,7 @@ class Timeline:
         ordered = sorted({*listed, *named}, key=versions.sort_key)
         if not ordered and within and self._usual:
             hint = f"The releases run from {self._usual[0]} to {self._usual[-1]}."
-            raise BadInput(f"no release is in {', '.join(within)}", hint, Location("--version"))
+            raise BadInput(f"no release is in {', '.join(within)}", hint, Location("--within"))
         if not ordered:
             raise Unavailable(f"no index has a wheel of {self._series.package} for this platform")
         return [Entry(version, self._date(version)) for version in ordered]

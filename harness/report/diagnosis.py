@@ -33,7 +33,7 @@ def what_happens(found: Diagnosis, quoting: bool = True) -> list[str]:
 
 def workarounds(found: Diagnosis) -> list[str]:
     parts = [
-        f"{'The narrowest cure is' if position == 0 else 'It is also cured by'} {cure.change}.{_cost(cure.cost)}"
+        f"{'It is also cured by' if position else 'The narrowest cure is'} {cure.change}.{_cost(cure.cost)}"
         for position, cure in enumerate(found.cures)
     ]
     if found.tried and not found.cures:
@@ -56,7 +56,7 @@ def reduction(found: Diagnosis) -> list[str]:
     if not reduced.is_minimal:
         parts = [f"{reduced.nodes} of its {counted(reduced.original_nodes, 'node')} are left: {listing}."]
         parts.append("Fewer may do: the budget ended, or a smaller part did not fail reliably.")
-    return [*parts, sentence(f"Its expected values come from this reference: {reduced.reference}")]
+    return [*parts, sentence(f"Reference for its expected values: {reduced.reference}")]
 
 
 def script_checks(found: Diagnosis) -> list[str]:

@@ -11,6 +11,7 @@ from harness.report import bisection, diagnosis
 from harness.report.formats import as_csv, listing
 from harness.report.text import markdown, one_line, sentence, wrapped
 
+SHARING = "The folder holds weights and tensors of yours, so check that you may share them."
 ATTEMPT_COLUMNS = ("version", "change", "status", "median_ms", "baseline_ms", "message")
 
 
@@ -28,7 +29,7 @@ def render_bisection(found: Bisection, output_format: str) -> str:
         page.section(bisection.title_of(found.series), list(map(sentence, captions)), bullet=""),
         page.lines(bisection.sentences(found)),
         listing(bisection.strip(found), bisection.STRIP_HEADERS, output_format),
-        page.lines([bisection.tally(found), f"Results and logs: {found.run}"], bullet=""),
+        f"{bisection.tally(found)}\n{page.path('Results and logs', found.run)}",
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -49,14 +50,15 @@ def render_diagnosis(found: Diagnosis, output_format: str) -> str:
         parts.append(page.section("Releases", bisection.sentences(found.releases)))
         parts.append(listing(bisection.strip(found.releases), bisection.STRIP_HEADERS, output_format))
     if found.reproducer is not None:
-        sharing = "It holds the model's weights and your data, so check that you may share them."
-        folder = [f"Written to {found.reproducer}; issue.md is the report. {sharing}"]
+        made = [*diagnosis.reduction(found), *diagnosis.script_checks(found), SHARING]
         parts.append(page.section("Workarounds", diagnosis.workarounds(found)))
         parts.append(
-            page.section("Reproducer", diagnosis.reduction(found) + diagnosis.script_checks(found) + folder)
+            page.section("Reproducer", made)
+            + "\n"
+            + page.path("- The report", f"{found.reproducer}/issue.md")
         )
     parts.append(page.section("Notes", diagnosis.notes(found)))
-    return "\n\n".join(filter(None, [*parts, page.lines([f"Results and logs: {found.run}"], bullet="")]))
+    return "\n\n".join(filter(None, [*parts, page.path("Results and logs", found.run)]))
 
 
 def _json(found: Bisection | Diagnosis) -> str:
@@ -71,6 +73,10 @@ class _Page:
         if self._is_markdown:
             return "\n".join(bullet + markdown(one_line(each)) for each in sentences)
         return "\n".join(wrapped(one_line(each), bullet) for each in sentences)
+
+    def path(self, label: str, path: str) -> str:
+        """Never wrapped, so that it can be copied."""
+        return f"{label}: {markdown(one_line(path)) if self._is_markdown else one_line(path)}"
 
     def section(self, title: str, sentences: Sequence[str], bullet: str = "- ") -> str:
         heading = f"### {markdown(title)}\n" if self._is_markdown else title

@@ -1,0 +1,81 @@
+"""How long does `bisect --all` take from an empty cache, against a bare script that does the same with uv?
+
+    python benchmarks/cold_map.py [--rounds N]
+
+Both map every ONNX Runtime release for one case. The script builds four environments at a time, as of each
+release's date, and runs the model once in each. It is handed the list of releases, and checks nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+from pathlib import Path
+
+from uv import find_uv_bin
+
+CASE = Path(__file__).resolve().parent.parent / "examples" / "cases" / "pad-avgpool-fusion"
+BARE_CHECK = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+(actual,) = session.run(None, dict(numpy.load("inputs.npz")))
+print("pass" if numpy.allclose(actual, numpy.load("expected.npz")["y"], 1e-3, 1e-4) else "mismatch")
+"""
+
+
+def with_empty_caches(folder: str) -> dict[str, str]:
+    caches = {"INFERMATRIX_CACHE": folder, "UV_CACHE_DIR": f"{folder}/uv"}
+    return {**os.environ, **caches, "ORT_DISABLE_TELEMETRY": "1"}
+
+
+def product(folder: str) -> list[dict[str, str]]:
+    command = [sys.executable, "-m", "harness", "bisect", str(CASE / "model.onnx"), "--all", "--format=json"]
+    command += [f"--inputs={CASE}/inputs.npz", f"--expected={CASE}/expected.npz", "--framework=onnxruntime"]
+    finished = subprocess.run(
+        [*command, f"--results={folder}"], env=with_empty_caches(folder), capture_output=True, check=True
+    )
+    releases: list[dict[str, str]] = json.loads(finished.stdout)["releases"]
+    return releases
+
+
+def bare(folder: str, releases: list[dict[str, str]]) -> list[str]:
+    def run(*command: str) -> str:
+        variables = with_empty_caches(folder)
+        return subprocess.run(command, env=variables, cwd=CASE, capture_output=True, text=True, check=True).stdout
+
+    def status(release: dict[str, str]) -> str:
+        place, cutoff = f"{folder}/{release['version']}", date.fromisoformat(release["date"]) + timedelta(3)
+        run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, place)
+        pinned = f"onnxruntime=={release['version']}"
+        run(find_uv_bin(), "pip", "install", "--python", place, f"--exclude-newer={cutoff}", pinned)
+        return run(f"{place}/bin/python", "-c", BARE_CHECK).strip()
+
+    with ThreadPoolExecutor(4) as executor:
+        return list(executor.map(status, releases))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=3)
+    for _ in range(parser.parse_args().rounds):
+        with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+            start = time.monotonic()
+            releases = product(ours)
+            middle = time.monotonic()
+            statuses = bare(theirs, releases)
+            own_s, bare_s = middle - start, time.monotonic() - middle
+        if statuses != [release["status"] for release in releases]:
+            sys.exit(f"the statuses differ: {statuses}")
+        print(f"{len(releases)} releases: {own_s:.1f} s against {bare_s:.1f} s, {own_s / bare_s:.2f} times", flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -22,6 +22,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 CASE = Path(__file__).resolve().parent.parent / "examples" / "cases" / "pad-avgpool-fusion"
+UV = find_uv_bin()
 BARE_CHECK = """
 import sys, numpy, onnxruntime
 session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
@@ -48,13 +49,15 @@ def product(folder: str) -> list[dict[str, str]]:
 def bare(folder: str, releases: list[dict[str, str]]) -> list[str]:
     def run(*command: str) -> str:
         variables = with_empty_caches(folder)
-        return subprocess.run(command, env=variables, cwd=CASE, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            command, env=variables, cwd=CASE, capture_output=True, text=True, check=True
+        ).stdout
 
     def status(release: dict[str, str]) -> str:
         place, cutoff = f"{folder}/{release['version']}", date.fromisoformat(release["date"]) + timedelta(3)
-        run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, place)
+        run(UV, "venv", "--no-project", "--python", sys.executable, place)
         pinned = f"onnxruntime=={release['version']}"
-        run(find_uv_bin(), "pip", "install", "--python", place, f"--exclude-newer={cutoff}", pinned)
+        run(UV, "pip", "install", "--python", place, f"--exclude-newer={cutoff}", pinned)
         return run(f"{place}/bin/python", "-c", BARE_CHECK).strip()
 
     with ThreadPoolExecutor(4) as executor:
@@ -73,7 +76,10 @@ def main() -> int:
             own_s, bare_s = middle - start, time.monotonic() - middle
         if statuses != [release["status"] for release in releases]:
             sys.exit(f"the statuses differ: {statuses}")
-        print(f"{len(releases)} releases: {own_s:.1f} s against {bare_s:.1f} s, {own_s / bare_s:.2f} times", flush=True)
+        print(
+            f"{len(releases)} releases: {own_s:.1f} s against {bare_s:.1f} s, {own_s / bare_s:.2f} times",
+            flush=True,
+        )
     return 0
 
 

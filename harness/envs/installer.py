@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -31,6 +31,8 @@ class Installer:
     downloads: Path
     scratch: Path
     processes: Processes
+    program: str = field(default_factory=find_uv_bin)
+    """Found at once, since two threads that look at the same time can trip each other."""
 
     def install(self, spec: VirtualEnvSpec, recipe: Recipe, destination: Sequence[str]) -> str | None:
         """Returns the date as of which it was resolved, if any."""
@@ -54,7 +56,7 @@ class Installer:
         variables = {name: value for name, value in os.environ.items() if name not in UV_OVERRIDDEN}
         variables.setdefault("UV_CACHE_DIR", str(self.downloads))
         variables.update(_index_variables(indexes))
-        command = [find_uv_bin(), "--quiet", "--color", "never", *arguments]
+        command = [self.program, "--quiet", "--color", "never", *arguments]
         status, output = self.processes.run(command, variables, self.scratch)
         return without_credentials(output.strip()) or f"uv ended with status {status}" if status else None
 

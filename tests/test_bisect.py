@@ -96,9 +96,7 @@ def test_releases_that_cannot_be_tested_are_stepped_around_and_named(project):
     finished = bisect(project, "--good", "1.18.1", "--bad", "1.20.1")
     assert changes(finished) == [("1.18.1", "1.20.1", "pass", "mismatch", ["1.19.0", "1.19.2", "1.20.0"])]
     words = project.command("bisect", "--good", "1.18.1", "--bad", "1.20.1").words
-    assert (
-        "Broken after 1.18.1 and by 1.20.1" in words and "1.19.0, 1.19.2 and 1.20.0 can't be tested" in words
-    )
+    assert "Broken after 1.18.1 and by 1.20.1" in words and "1.19.0, 1.19.2 and 1.20.0 went untested" in words
 
 
 def test_a_release_that_goes_both_ways_is_called_flaky_and_makes_no_boundary(project):

@@ -9,8 +9,8 @@ import pytest
 from graphs import declared, node, save, unary
 from project import CASES, CONTROLS
 
-from harness.cases.generate import vary_inputs
 from harness.cases.prepare import prepare_case
+from harness.cases.second_inputs import names_to_vary, varied
 from harness.domain.plan import CaseSpec
 from harness.errors import BadInput, Location
 
@@ -214,7 +214,7 @@ def test_the_second_input_changes_data_and_spares_parameters():
         "scales": np.float32([1, 2]),
         "mask": np.ones((2, 8), "i8"),
     }
-    varied = vary_inputs(given)
-    assert set(varied) == {"x", "flat"}
-    assert all((varied[name] != given[name]).any() and varied[name].dtype == "f4" for name in varied)
-    assert X.min() <= varied["x"].min() <= varied["x"].max() <= X.max()
+    second = {name: varied(name, given[name]) for name in names_to_vary(given)}
+    assert set(second) == {"x", "flat"}
+    assert all((second[name] != given[name]).any() and second[name].dtype == "f4" for name in second)
+    assert X.min() <= second["x"].min() <= second["x"].max() <= X.max()

@@ -142,7 +142,7 @@ def test_the_users_own_flag_may_be_the_fault(project):
 def test_a_spent_budget_is_said_and_the_rest_is_still_written(project):
     finished = diagnose(project, PAD, "onnxruntime", "1.19.0", "--budget", "0.001", "--skip", "releases")
     assert (finished.code, finished.json["reduced"], exits(finished)) == (0, None, [1])
-    assert "budget" in finished.json["not_reduced"] and "budget" in finished.json["notes"][0]
+    assert "budget" in finished.json["not_reduced"] and not finished.json["tried_all"]
 
 
 def test_a_hang_that_no_runtime_gets_past_is_reproduced_whole(project):

@@ -39,7 +39,7 @@ def written(tmp_path_factory):
         {"mallory-net": {**case("pad-avgpool-fusion"), "model": "pad.onnx"}}, {"onnxruntime": block}
     )
     project.variables = {"USER": "mallory", "LOGNAME": "mallory", "OMP_DUMP": f"{project.folder}/omp"}
-    finished = project.command("diagnose", "--out", "out", "--within", "1.18.1,1.21.0")
+    finished = project.command("diagnose", "--out", "out", "--within", ">=1.18.1,<=1.21.0")
     assert finished.code == 0, finished.out + finished.err
     return project.folder / "out"
 
@@ -108,8 +108,8 @@ def test_a_paddle_model_loses_the_paths_in_its_stack_traces_and_still_reads(tmp_
     )
     original = read_pdmodel(tmp_path / "m.pdmodel")
     (tmp_path / "out").mkdir()
-    copy = copy_model(original, tmp_path / "out", Redactor([], {}))[0]
-    assert b'File "/xxx/xxxxxxx/train.py"' in copy.read_bytes()
+    copy = copy_model(original, (), tmp_path / "out", Redactor([], {}))
+    assert b"mallory" not in copy.read_bytes() and b'/train.py", line 7' in copy.read_bytes()
     assert read_pdmodel(copy).inputs == original.inputs
 
 

@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from harness.cases.onnx_model import shape_conflict
-from harness.cases.tensor_files import UNNAMED
-from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
+from harness.cases.tensors.common import UNNAMED, Untyped
+from harness.domain.case import CODE_FORMATS, Model, Tensor, TensorSpec, describe_shape
 from harness.errors import BadInput, suggest
 
 
 def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
+    if model.format in CODE_FORMATS:
+        return {name: _for_code(name, tensor, model, notes) for name, tensor in given.items()}
     required = [spec for spec in model.inputs if not spec.optional]
     given = _named(given, required, source)
     specs = {spec.name: spec for spec in model.inputs}
@@ -37,6 +39,13 @@ def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[
             )
         _check_indices(tensor, spec, source)
     return fitted
+
+
+def _for_code(name: str, tensor: Tensor, model: Model, notes: list[str]) -> Tensor:
+    """A module's weights are float32, and float64 is numpy's habit. A script gets what it is given."""
+    if tensor.dtype == np.float64 and (model.format != "script" or isinstance(tensor, Untyped)):
+        return _safely_cast(tensor, TensorSpec(name, np.dtype(np.float32), None), "input", notes)
+    return tensor
 
 
 def check_together(inputs: Mapping[str, Tensor], model: Model) -> None:
@@ -69,7 +78,12 @@ def _check_indices(tensor: Tensor, spec: TensorSpec, source: str) -> None:
         raise BadInput(cause, "Check that it was made for this model, with the same tokenizer.")
 
 
-def fit_expected(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
+def fit_expected(
+    given: dict[str, Tensor], model: Model, source: str, notes: list[str], names: Sequence[str]
+) -> dict[str, Tensor]:
+    if model.format in CODE_FORMATS and given:
+        in_order = {f"arr_{i}": names[i] if i < len(names) else f"output_{i}" for i in range(len(given))}
+        return {in_order.get(name, name): tensor for name, tensor in given.items()}
     specs = {spec.name: spec for spec in model.outputs}
     # Paddle makes up output names when it saves a model.
     if model.format in ("pdmodel", "pir") and len(given) == len(specs) and not given.keys() & specs.keys():
@@ -122,6 +136,16 @@ def _safely_cast(tensor: Tensor, spec: TensorSpec, role: str, notes: list[str]) 
     if spec.dtype is None or _dtype_fits(tensor, spec):
         return tensor
     kinds = {tensor.dtype.kind, spec.dtype.kind}
+    if isinstance(tensor, Untyped) and kinds <= set("biuf"):
+        # Text has no types, so whatever keeps the values is what was meant.
+        with np.errstate(all="ignore"):
+            cast = np.asarray(tensor).astype(spec.dtype)
+        kept = (
+            np.array_equal(np.isinf(cast), np.isinf(tensor))
+            if spec.dtype.kind == "f"
+            else (cast == tensor).all()
+        )
+        return cast if kept else tensor
     if kinds != {"f"} and not kinds <= {"i", "u"}:
         return tensor
     with np.errstate(all="ignore"):

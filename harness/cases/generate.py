@@ -5,29 +5,60 @@ from __future__ import annotations
 import math
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from harness.cases.tensor_files import MAX_TENSOR_BYTES
-from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
+from harness.cases.tensors.common import MAX_TENSOR_BYTES
+from harness.domain.case import CODE_FORMATS, Model, Tensor, TensorSpec, describe_shape
+from harness.domain.sources import Distribution
 from harness.errors import BadInput, suggest
 
 Shapes = Mapping[str, int | tuple[int, ...]]
 IMAGE_SIDE, SEQUENCE_LENGTH, AUDIO_SAMPLES = 224, 16, 16000
 SMALL_VOCABULARY = 100
-PARAMETER_SIZE = 8
-"""Up to this size, a vector beside a larger input is taken for a parameter: scales, a region, a shape."""
+BLOCK = 1 << 18
 
 
-def generate_inputs(model: Model, shapes: Shapes, seed: int) -> dict[str, Tensor]:
-    chosen = _choose_shapes(model, shapes)
-    specs = [spec for spec in model.inputs if spec.name in chosen]
-    return {spec.name: _values(spec, chosen[spec.name], _random(seed, spec.name)) for spec in specs}
+def generate_inputs(
+    model: Model,
+    shapes: Shapes,
+    seed: int,
+    distributions: Mapping[str, Distribution],
+    only: Collection[str] | None,
+) -> dict[str, Tensor]:
+    """`only` names those to make, where the rest are given."""
+    if model.format in CODE_FORMATS:
+        model = replace(
+            model,
+            inputs=tuple(_declared(name, shapes, distributions) for name in {**shapes, **distributions}),
+        )
+    names = [spec.name for spec in model.inputs if not spec.optional]
+    for name in distributions.keys() - set(names):
+        raise BadInput(f"the model has no input '{name}'", suggest(name, names))
+    wanted = tuple(spec for spec in model.inputs if only is None or spec.name in only)
+    chosen = _choose_shapes(replace(model, inputs=wanted), shapes)
+    return {
+        spec.name: _values(spec, chosen[spec.name], random_for(seed, spec.name), distributions.get(spec.name))
+        for spec in wanted
+        if spec.name in chosen
+    }
+
+
+def _declared(name: str, shapes: Shapes, distributions: Mapping[str, Distribution]) -> TensorSpec:
+    typed = (distributions[name].dtype if name in distributions else None) or "float32"
+    choices = ("bool", *(f"{kind}{bits}" for kind in ("float", "int", "uint") for bits in (8, 16, 32, 64)))
+    if typed not in choices or typed == "float8":
+        raise BadInput(f"unknown dtype '{typed}'", suggest(typed, choices))
+    return TensorSpec(name, np.dtype(typed), None)
 
 
 def dynamic_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
     """The shapes chosen for the inputs that leave a choice."""
+    if model.format in CODE_FORMATS:
+        return {name: (given,) if isinstance(given, int) else given for name, given in shapes.items()}
     declared = {spec.name: spec.shape for spec in model.inputs}
     return {name: shape for name, shape in _choose_shapes(model, shapes).items() if shape != declared[name]}
 
@@ -48,30 +79,7 @@ def _choose_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
     return chosen
 
 
-def vary_inputs(inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Other values, in the same range, for the inputs that look like data."""
-    floats = {name: t for name, t in inputs.items() if t.dtype.kind == "f" and t.size}
-    integers = {
-        name: t for name, t in inputs.items() if t.dtype.kind in "iu" and t.size and t.min() < t.max()
-    }
-    candidates = {**floats, **integers}
-    large = {name: t for name, t in candidates.items() if t.ndim > 1 or t.size > PARAMETER_SIZE}
-    return {name: _varied(tensor, _random(1, name)) for name, tensor in (large or floats or integers).items()}
-
-
-def _varied(tensor: Tensor, random: np.random.RandomState) -> Tensor:
-    first, second = (tensor.reshape(-1)[random.randint(tensor.size, size=tensor.size)] for _ in range(2))
-    if tensor.dtype.kind != "f":
-        return first.reshape(tensor.shape)
-    with np.errstate(all="ignore"):
-        mixed = (first * 0.75 + second * 0.25).reshape(tensor.shape)
-        is_same = np.allclose(mixed, tensor, rtol=1e-3, atol=0)
-        return np.asarray(
-            mixed * 0.5 + random.random_sample(tensor.shape) if is_same else mixed, tensor.dtype
-        )
-
-
-def _random(seed: int, name: str) -> np.random.RandomState:
+def random_for(seed: int, name: str) -> np.random.RandomState:
     return np.random.RandomState([seed, zlib.crc32(name.encode())])
 
 
@@ -136,8 +144,52 @@ def _default_length(spec: TensorSpec, position: int) -> int:
     return SEQUENCE_LENGTH
 
 
-def _values(spec: TensorSpec, shape: tuple[int, ...], random: np.random.RandomState) -> Tensor:
+def _filled(spec: TensorSpec, shape: tuple[int, ...], draw: Callable[[int], Tensor]) -> Tensor:
+    """In blocks, since the values are drawn in 64 bits."""
+    flat = np.empty(math.prod(shape), spec.dtype)
+    for start in range(0, flat.size, BLOCK):
+        flat[start : start + BLOCK] = draw(min(BLOCK, flat.size - start))
+    return flat.reshape(shape)
+
+
+def _drawn(
+    spec: TensorSpec, shape: tuple[int, ...], random: np.random.RandomState, given: Distribution
+) -> Tensor:
     assert spec.dtype is not None
+    kind = spec.dtype.kind
+    if kind not in "biuf" or given.dtype not in (None, spec.dtype.name):
+        raise BadInput(f"the model takes {spec.describe()}", "Give it a file, or leave out `dtype`.")
+    limits: Any = np.finfo(spec.dtype) if kind == "f" else np.iinfo("u1" if kind == "b" else spec.dtype)
+    least, most = (
+        float(limits.min),
+        1.0 if kind == "b" else min(float(limits.max), 2.0**62 if kind != "f" else 1e300),
+    )
+    low, high = given.range or (least, most)
+    if kind != "f":
+        low, high = math.ceil(low), math.floor(high)
+    if not least <= low <= high <= most or (spec.index_limit and given.range and high >= spec.index_limit):
+        table = f", an index into a table of {spec.index_limit}" if spec.index_limit else ""
+        raise BadInput(f"this range does not fit {spec.describe()}{table}", "Both of its ends are included.")
+
+    def draw(count: int) -> Tensor:
+        if given.kind == "uniform":
+            return (
+                random.uniform(low, high, count)
+                if kind == "f"
+                else random.randint(int(low), int(high) + 1, count, np.int64)
+            )
+        values = random.normal(given.mean, given.std, count)
+        return np.asarray(np.clip(values if kind == "f" else values.round(), float(low), float(high)))
+
+    return _filled(spec, shape, draw)
+
+
+def _values(
+    spec: TensorSpec, shape: tuple[int, ...], random: np.random.RandomState, given: Distribution | None
+) -> Tensor:
+    assert spec.dtype is not None
+    if given is not None:
+        return _drawn(spec, shape, random, given)
     name, kind = spec.name.lower(), spec.dtype.kind
     if kind == "U":
         return np.asarray(random.choice(["one", "two", "three", "four"], size=shape))
@@ -148,7 +200,7 @@ def _values(spec: TensorSpec, shape: tuple[int, ...], random: np.random.RandomSt
     if re.search("(target|image|orig|im)_(size|shape)", name):
         return np.full(shape, IMAGE_SIDE).astype(spec.dtype)
     if kind in "fc":
-        return np.asarray(random.standard_normal(shape), spec.dtype)
+        return _filled(spec, shape, random.standard_normal)
     if "position" in name and shape:
         return np.broadcast_to(np.arange(shape[-1]), shape).astype(spec.dtype, order="C")
     return np.asarray(random.randint(*_integer_range(spec), size=shape, dtype=np.int64), spec.dtype)

@@ -2,95 +2,109 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
+from harness.cases.downloads import fetch
 from harness.cases.files import check_file
-from harness.cases.fitting import check_together, fit_expected, fit_inputs
-from harness.cases.generate import generate_inputs, vary_inputs
-from harness.cases.models import open_model
-from harness.cases.tensor_files import read_tensors
-from harness.domain.case import Case, Model, Tensor, describe_shape
-from harness.domain.plan import CaseSpec
-from harness.errors import BadInput
+from harness.cases.input_sets import SetWriter, reading
+from harness.cases.models import download_folder, open_model
+from harness.domain.case import CODE_FORMATS, Case, Model
+from harness.domain.plan import CaseSpec, is_url
+from harness.domain.sources import EVERY_OUTPUT
+from harness.errors import BadInput, suggest
 from harness.hashing import hash_files, hash_values
+
+# The one that the reference is taken from comes first.
+BEST_WITNESS = ("module", "program", "onnx")
+MOST_SETS = 100
 
 
 def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
-    notes: list[str] = []
-    with _reading(spec, "model"):
-        model = open_model(spec.model, downloads)
-    with _reading(spec, "files"):
-        for path in spec.files:
-            check_file(path, "the file")
+    with reading(spec, spec.code or "model"):
+        model, *others = _open_models(spec, downloads)
+    with reading(spec, "files"):
+        spec = replace(spec, files=tuple(_files(spec, downloads)))
+    with reading(spec, "compare"):
+        _check_comparisons(spec, model)
     hashes = {"model": hash_files([model.path, *model.weights])}
+    hashes |= {f"model.{each.format}": hash_files([each.path, *each.weights]) for each in others}
+    hashes |= {"files": hash_files(spec.files)} if spec.files else {}
     if exotic := [each.name for each in model.inputs if each.dtype is None and not each.optional]:
         obstacle = f"input '{exotic[0]}' is not a tensor of a type that numpy has"
         return Case(spec, model, {}, None, {}, 1.0, hashes, obstacle=obstacle)
-    inputs = _inputs(spec, model, notes)
-    with _reading(spec, "shapes" if spec.inputs is None else "inputs"):
-        check_together(inputs, model)
-    expected: dict[str, Tensor] = {}
-    if spec.expected is not None:
-        with _reading(spec, "expected"):
-            if spec.inputs is None and inputs:
-                raise BadInput("`expected` is given without `inputs`", "Give the inputs that it belongs to.")
-            expected = fit_expected(
-                read_tensors(spec.expected, "expected"), model, _name(spec.expected), notes
-            )
-    input_files, expected_files = _save(inputs, folder / "input"), _save(expected, folder / "expected")
-    second_files = _save(vary_inputs(inputs), folder / "second")
-    hashes["inputs"] = _hash_tensors(input_files)
-    if expected:
-        hashes["expected"] = _hash_tensors(expected_files)
-    if spec.files:
-        hashes["files"] = hash_files(spec.files)
-    second_inputs = {**input_files, **second_files} if second_files else None
-    return Case(
-        spec, model, input_files, second_inputs, expected_files, input_scale(inputs), hashes, tuple(notes)
+    # Code has no signature, but another format of the same network does.
+    signature = next((each for each in (model, *others) if each.format not in CODE_FORMATS), model)
+    if model.format in CODE_FORMATS:
+        model = replace(model, output_names=spec.outputs or tuple(each.name for each in signature.outputs))
+    writer = SetWriter(spec, model, signature, folder, hashes)
+    first, *further = [case for each in spec.input_sets for case in writer.cases(each)]
+    if len(further) >= MOST_SETS:
+        cause = f"this case has {len(further) + 1} input sets, past the limit of {MOST_SETS}"
+        raise BadInput(cause, "Split it.", spec.where("inputs"))
+    notes = [note for case in (first, *further) for note in case.notes]
+    if any(each.format in CODE_FORMATS for each in (model, *others)):
+        notes.append(f"this case runs the code in {model.path.name}")
+    return replace(
+        first,
+        hashes={
+            **first.hashes,
+            **({"further_sets": hash_values([c.hashes for c in further])} if further else {}),
+        },
+        notes=tuple(dict.fromkeys(notes)),
+        other_models=tuple(others),
+        further_sets=tuple(further),
     )
 
 
-@contextmanager
-def _reading(spec: CaseSpec, key: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise error.at(spec.where(key)) from None
+def _open_models(spec: CaseSpec, downloads: Path) -> list[Model]:
+    models = [
+        open_model(source, downloads, spec.code, spec.remote_files)
+        for source in (spec.model, *spec.other_models)
+    ]
+    formats = [model.format for model in models]
+    if repeated := [each for each in formats if formats.count(each) > 1]:
+        raise BadInput(
+            f"two of these are in one format, {repeated[0]}", "Give each network a case of its own."
+        )
+    _check_alike([model for model in models if model.format not in CODE_FORMATS])
+    return sorted(models, key=lambda model: (*BEST_WITNESS, model.format).index(model.format))
 
 
-def _inputs(spec: CaseSpec, model: Model, notes: list[str]) -> dict[str, Tensor]:
-    if spec.inputs is not None:
-        with _reading(spec, "inputs"):
-            return fit_inputs(read_tensors(spec.inputs, "inputs"), model, _name(spec.inputs), notes)
-    with _reading(spec, "shapes"):
-        inputs = generate_inputs(model, spec.shapes, spec.seed)
-    if inputs:
-        shapes = ", ".join(f"{name} {describe_shape(tensor.shape)}" for name, tensor in inputs.items())
-        notes.append(f"inputs were generated with seed {spec.seed}: {shapes}")
-    return inputs
+def _check_alike(models: Sequence[Model]) -> None:
+    def counts(model: Model) -> str:
+        return f"{sum(not each.optional for each in model.inputs)} in and {len(model.outputs)} out"
+
+    for other in models[1:]:
+        if counts(other) != counts(models[0]):
+            cause = (
+                f"{models[0].path.name} has {counts(models[0])}, and {other.path.name} has {counts(other)}"
+            )
+            raise BadInput(cause, "The formats of a case must be one network.")
 
 
-def _name(source: Path | Mapping[str, Path]) -> str:
-    return source.name if isinstance(source, Path) else ", ".join(path.name for path in source.values())
-
-
-def _save(tensors: Mapping[str, Tensor], folder: Path) -> dict[str, Path]:
-    """By position, since a tensor's name may be no file name."""
-    folder.mkdir(parents=True)
-    files = {name: folder / f"{position}.npy" for position, name in enumerate(tensors)}
-    for name, tensor in tensors.items():
-        np.save(files[name], tensor, allow_pickle=False)
+def _files(spec: CaseSpec, downloads: Path) -> list[Path]:
+    files = []
+    for path in spec.files:
+        files += sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+    for path in files:
+        if not path.is_file() or path.suffix.lower() not in (".html", ".htm"):
+            check_file(path, "the file")
+    if spec.remote_files and not any(map(is_url, (spec.model, *spec.other_models))):
+        files += [fetch(address, download_folder([address], downloads)) for address in spec.remote_files]
     return files
 
 
-def _hash_tensors(files: Mapping[str, Path]) -> str:
-    return hash_values({name: hash_files([path]) for name, path in files.items()})
-
-
-def input_scale(inputs: Mapping[str, Tensor]) -> float:
-    floats = [tensor for tensor in inputs.values() if tensor.dtype.kind == "f" and tensor.size]
-    return max((float(np.abs(t).max(where=np.isfinite(t), initial=0)) for t in floats), default=0.0) or 1.0
+def _check_comparisons(spec: CaseSpec, model: Model) -> None:
+    known = [output.name for output in model.outputs] or list(spec.outputs)
+    named = [
+        name for lead, each in spec.compare.items() for name in (lead, *each.partners) if name != EVERY_OUTPUT
+    ]
+    for name in named:
+        if known and name not in known:
+            raise BadInput(f"the model has no output '{name}'", suggest(name, known))
+        if named.count(name) > 1:
+            raise BadInput(
+                f"'{name}' is in two comparisons", "A detector's scores and labels go with its boxes."
+            )

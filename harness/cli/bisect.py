@@ -40,6 +40,7 @@ def bisect(
         good, bad = good and timeline.find(good, "--good"), bad and timeline.find(bad, "--bad")
         if good is not None and good == bad:
             raise BadInput(f"{good} is given as both good and bad", "Leave out --good.", Location("--good"))
+        bench.referee.trusted = bench.series.cell(good) if good else None
         entries = timeline.entries([end for end in (good, bad) if end], [*within, *typed])
         found = bisect_releases(bench, bench.series, entries, good or None, bad or None, everything)
     click.echo(render_bisection(found, output_format))

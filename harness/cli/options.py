@@ -60,7 +60,7 @@ def running(command: Command) -> Command:
 def case_options(command: Command) -> Command:
     return stacked(
         command,
-        click.option("--inputs", metavar="FILE", help="For a model: a .npz or .npy. Default: generated."),
+        click.option("--inputs", metavar="FILE", help="For a model: a file of tensors. Default: generated."),
         click.option("--expected", metavar="FILE", help="For a model: the right outputs. Default: voted."),
         click.option("--shape", "shapes", metavar="NAME=1,3,..", multiple=True, help="For generated inputs."),
         click.option("--seed", metavar="N", help="For generated inputs."),

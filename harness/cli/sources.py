@@ -7,7 +7,6 @@ from pathlib import Path
 
 from harness.domain.case import Model
 from harness.domain.packages import Indexes, ReleaseSource
-from harness.domain.plan import HUB_PREFIX
 from harness.envs.cache import Cache
 from harness.envs.hardware import describe_host, is_certain
 from harness.errors import BadInput, Location
@@ -58,4 +57,4 @@ def is_matrix(source: str) -> bool:
         with open(source, "rb") as file:
             head = file.read(1 << 16)
         return b'"frameworks"' in head or b'"cases"' in head
-    return suffix in MATRIX_SUFFIXES and not source.startswith(HUB_PREFIX)
+    return suffix in MATRIX_SUFFIXES and "://" not in source

@@ -14,7 +14,9 @@ from harness.domain.plan import CaseSpec
 from harness.domain.status import Precision
 
 Tensor = NDArray[Any]
-ModelFormat = Literal["onnx", "ir", "pdmodel", "pir"]
+ModelFormat = Literal["onnx", "ir", "pdmodel", "pir", "module", "program", "script"]
+CODE_FORMATS = ("module", "program", "script")
+"""They have no signature that can be read without running them."""
 Axis = int | str | None
 """A fixed length, the name of a dynamic axis, or an unnamed dynamic axis."""
 
@@ -52,6 +54,9 @@ class Model:
     weights: tuple[Path, ...] = ()
     has_rounded_weights: bool = False
     """Stored as f16, and computed with at whatever precision the device runs."""
+    function: str | None = None
+    output_names: tuple[str, ...] = ()
+    """For code, the names of the outputs that it returns in order."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,12 @@ class Case:
     notes: tuple[str, ...] = ()
     obstacle: str | None = None
     """Why no release can be given this case, if so."""
+    other_models: tuple[Model, ...] = ()
+    further_sets: tuple[Case, ...] = ()
+    label: str = ""
+    """Of its input set."""
+    photo: Path | None = None
+    """The input image as the model sees it, to draw on."""
 
     @property
     def varied_inputs(self) -> list[str]:
@@ -87,6 +98,9 @@ class Reference:
     inputs_in_doubt: bool = False
     """The inputs were generated, a reference runtime refused them, and no two accepted them."""
     precision: Precision = "f32"
+    further_sets: tuple[Reference, ...] = ()
+    weights: str | None = None
+    """A digest of the weights that a module's factory gave."""
 
 
 def open_tensor(path: Path) -> Tensor:

@@ -128,6 +128,8 @@ class Diagnosis(Record):
     false_cures: list[Attempt] = []
     """They change the failure, and are still wrong."""
     tried: list[str] = []
+    tried_all: bool = True
+    """False if the budget ended first."""
     pairs: list[Pairing] = []
     on_cpu: Status | None = None
     releases: Bisection | None = None

@@ -28,6 +28,8 @@ class Job:
     second_inputs: Mapping[str, Path] | None = None
     files: tuple[Path, ...] = ()
     skip_dropped_inputs: bool = False
+    adapter: str | None = None
+    """In place of the environment's own."""
     program: tuple[str, ...] = ()
     """A script among `files`, and its arguments, to run in place of the adapter."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from harness import versions
 from harness.domain.packages import Indexes, Release
 from harness.domain.results import CellIdentity
+from harness.domain.sources import Comparison, Distribution, InputSet, TensorSource
 from harness.domain.status import Status
 from harness.errors import Location
 
@@ -17,6 +19,16 @@ Settings = Mapping[str, Any]
 Hardware = Literal["cpu", "nvidia", "amd", "intel-gpu", "opencl", "npu"]
 DEFAULT_TIMEOUT_S = 300.0
 HUB_PREFIX = "hf://"
+CodeKind = Literal["script", "module"]
+
+
+def is_url(source: str) -> bool:
+    return source.startswith(("http://", "https://"))
+
+
+def shown_address(source: str) -> str:
+    """Without a password or a signed query."""
+    return re.sub(r"(?<=://)[^/\s]+@|[?#].*", "", source) if "://" in source else source
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,8 @@ class CaseSpec:
 
     name: str
     model: str
-    inputs: Path | Mapping[str, Path] | None = None
-    expected: Path | Mapping[str, Path] | None = None
+    inputs: TensorSource | None = None
+    expected: TensorSource | None = None
     tolerance: UserTolerance | None = None
     seed: int = 0
     shapes: Mapping[str, int | tuple[int, ...]] = field(default_factory=dict)
@@ -41,6 +53,28 @@ class CaseSpec:
     network: bool = False
     timeout_s: float = DEFAULT_TIMEOUT_S
     locations: Mapping[str, Location] = field(default_factory=dict)
+    code: CodeKind | None = None
+    other_models: tuple[str, ...] = ()
+    remote_files: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    further_sets: tuple[InputSet, ...] = ()
+    generate: Mapping[str, Distribution] = field(default_factory=dict)
+    compare: Mapping[str, Comparison] = field(default_factory=dict)
+
+    @property
+    def input_sets(self) -> tuple[InputSet, ...]:
+        return (InputSet(self.inputs, self.expected, self.seed), *self.further_sets)
+
+    @property
+    def addresses(self) -> list[str]:
+        """What it must download."""
+        sources = (self.model, *self.other_models, *self.remote_files)
+        return [each for each in sources if is_url(each) or each.startswith(HUB_PREFIX)]
+
+    @property
+    def is_pytorch(self) -> bool:
+        models = (shown_address(each).lower() for each in (self.model, *self.other_models))
+        return self.code == "module" or any(each.endswith(".pt2") for each in models)
 
     def where(self, key: str) -> Location | None:
         return self.locations.get(key) or self.locations.get("model")
@@ -103,6 +137,9 @@ class ContainerSpec:
     python: str | None = None
     version: str | None = None
     """The release that it is said to hold, as typed."""
+    requirements: tuple[str, ...] = ()
+    """To add to an image that is not ours, from `indexes`."""
+    indexes: Indexes = field(default_factory=Indexes)
 
 
 @dataclass(frozen=True)

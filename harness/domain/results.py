@@ -43,6 +43,8 @@ class Observation(Record):
     """The API pads outputs to this many axes."""
     keeps_dtypes: bool = True
     """False where the API returns its own storage type in place of the model's."""
+    knows_precision: bool = True
+    weights: str | None = None
 
 
 class AppliedTolerance(Record):
@@ -62,6 +64,8 @@ class OutputResult(Record):
     max_abs_error: float | None = None
     region: str | None = None
     tolerance: AppliedTolerance | None = None
+    comparison: str = "elementwise"
+    pictures: list[str] = []
 
 
 class Latency(Record):
@@ -118,6 +122,9 @@ class CellResult(CellIdentity):
     cpu_nodes: list[str] = []
     warnings: list[str] = []
     runs: int = 0
+    model_format: str | None = None
+    input_sets: list[Status] = []
+    input_set: int = 0
     environment: EnvironmentInfo | None = None
     key: str | None = None
     folder: str | None = None

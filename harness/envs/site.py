@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -38,3 +39,9 @@ class Site(Protocol):
 
     def fetch_folder(self, folder: Path) -> None:
         """Bring back what the worker wrote there."""
+
+
+def placed_beside(path: Path, model: Path) -> str:
+    """Where a file goes, relative to a copy of its model."""
+    relative = os.path.relpath(path, model.parent)
+    return path.name if relative.startswith("..") else relative

@@ -8,8 +8,9 @@ from harness.frameworks.onnxruntime import ONNXRUNTIME
 from harness.frameworks.opencv import OPENCV
 from harness.frameworks.openvino import OPENVINO
 from harness.frameworks.paddle import PADDLE
+from harness.frameworks.pytorch import TORCH
 
-FRAMEWORKS = {framework.name: framework for framework in (ONNXRUNTIME, OPENVINO, OPENCV, PADDLE)}
+FRAMEWORKS = {framework.name: framework for framework in (ONNXRUNTIME, OPENVINO, OPENCV, PADDLE, TORCH)}
 
 
 def framework_named(typed: str) -> Framework:

@@ -40,6 +40,7 @@ class Framework:
     oldest: str
     numpy2_since: str
     formats: tuple[ModelFormat, ...]
+    """Of a case that has several, it takes the first here. Every framework runs scripts."""
     devices: Mapping[str, Device]
     options: Mapping[str, values.Parser]
     plainest: Settings
@@ -57,6 +58,8 @@ class Framework:
     remedies: Callable[[Device], Sequence[Settings]] = lambda device: ()
     """The flags that are known to matter, the narrowest first."""
     passes: Passes | None = None
+    converter: str | None = None
+    """The adapter that converts a PyTorch module, if it is not PyTorch itself."""
     full_precision: Callable[[Device], Settings] = lambda device: {}
 
     def find_device(self, name: str) -> Device | None:
@@ -74,6 +77,10 @@ class Framework:
         if device is None:
             raise BadInput(f"{self.name} has no device '{name}'", suggest(name, self.devices))
         return device
+
+    def plainest_for(self, model_format: ModelFormat, settings: Settings) -> Settings:
+        """A script may need keys of its own."""
+        return {**settings, **self.plainest} if model_format == "script" else self.plainest
 
     def needs_numpy1(self, version: str) -> bool:
         return versions.matches(f">0.1,<{self.numpy2_since}", version)

@@ -46,7 +46,8 @@ OPENVINO = Framework(
     packages=("openvino",),
     oldest="2022.2",
     numpy2_since="2024.4",
-    formats=("onnx", "ir"),
+    formats=("ir", "module", "program", "onnx"),
+    converter="ov_torch",
     devices={
         "cpu": Device("cpu"),
         "gpu": Device("gpu", "intel-gpu"),

@@ -12,16 +12,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.domain.case import Case, Reference
+from harness.domain.formats import in_format, model_for
 from harness.domain.outcome import Outcome, Purpose
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult, Failure
+from harness.domain.sources import files_of
 from harness.envs.cache import Cache
 from harness.envs.hardware import describe_host
 from harness.errors import Unavailable
-from harness.judge.verdict import judge_failure
+from harness.judge.verdict import NEVER_JUDGED, judge_failure
 from harness.matrix.series import Series
 from harness.schedule import recording
 from harness.schedule.checking import Checked, check_cell
+from harness.schedule.evidence import with_evidence
 from harness.schedule.keys import case_key, cell_key, is_reusable
 from harness.schedule.lab import Lab, import_ahead
 from harness.schedule.progress import Progress
@@ -73,20 +76,39 @@ class Bench:
 
     @cached_property
     def subject(self) -> Subject:
+        model = model_for(self._case, self.framework.formats, self.series.settings)
+        return Subject(*in_format(self._case, self._reference, model))
+
+    @cached_property
+    def _reference(self) -> Reference:
         reference = self.referee.reference(self._case)
         self.lab.rest()
-        return Subject(self._case, reference)
+        return reference
 
     @cached_property
     def _case_key(self) -> str:
-        return case_key(self._case, self.subject.reference, self.lab.host)
+        return case_key(self._case, self._reference, self.lab.host)
 
     @property
     def user_files(self) -> list[Path]:
-        spec, model = self._case.spec, self._case.model
-        given = [each for each in (spec.inputs, spec.expected) if each is not None]
-        tensors = [path for each in given for path in ([each] if isinstance(each, Path) else each.values())]
-        return [model.path, *model.weights, *tensors]
+        sets, model = self._case.spec.input_sets, self._case.model
+        tensors = [
+            path for each in sets for source in (each.inputs, each.expected) for path in files_of(source)
+        ]
+        return [model.path, *model.weights, *self._case.spec.files, *tensors]
+
+    @property
+    def notes(self) -> list[str]:
+        case, reference = self.subject.case, self.subject.reference
+        unknown = [output.name for output in case.model.outputs if output.name not in reference.outputs]
+        left_out = [f"{', '.join(unknown)} can't be judged, so only the other outputs count"]
+        return [*case.notes, *(left_out if unknown and reference.outputs else [])]
+
+    def narrow(self, input_set: int) -> None:
+        """From here on, only this one of the case's input sets is run."""
+        case, reference = self.subject.case, self.subject.reference
+        chosen = (case, *case.further_sets)[input_set], (reference, *reference.further_sets)[input_set]
+        self.subject = Subject(replace(chosen[0], further_sets=()), replace(chosen[1], further_sets=()))
 
     def new_folder(self) -> Path:
         folder = self.lab.scratch / uuid.uuid4().hex
@@ -101,7 +123,7 @@ class Bench:
         _ = self.writer
         if any(self._can_run(cell) for cell in cells):
             import_ahead(cells)
-            _ = self._case_key
+            _ = self._case_key, self.subject
         with ThreadPoolExecutor(self._jobs) as executor:
             try:
                 return list(executor.map(self._first_check, cells))
@@ -112,7 +134,7 @@ class Bench:
 
     def check(self, cell: Cell, subject: Subject | None = None, purpose: Purpose = "repeat") -> CellResult:
         """In a fresh process, and not stored."""
-        return self.examine(cell, subject, lambda checked: checked.result, purpose)
+        return self.examine(cell, subject, lambda checked: _on_what_is_known(checked.result), purpose)
 
     def examine(
         self,
@@ -151,11 +173,11 @@ class Bench:
                 key = cell_key(cell, self._case_key, self.lab.station(cell.environment).fingerprint)
 
         def store(checked: Checked) -> CellResult:
-            right = self.subject.reference if key else Reference("")
-            files = recording.attachments(checked.outcome, checked.verdict, right, "log.txt")
-            return self.writer.add(checked.result.model_copy(update={"key": key}), files)
+            result, files = with_evidence(checked)
+            return self.writer.add(result.model_copy(update={"key": key}), files)
 
-        result = self._stored[cell.id] = self._reused(cell, key) or self.examine(cell, None, store)
+        result = self._reused(cell, key) or self.examine(cell, None, store)
+        result = self._stored[cell.id] = _on_what_is_known(result)
         self.rest(cell)
         self.progress.advance(result)
         return result
@@ -171,7 +193,20 @@ class Bench:
     def _failed(self, cell: Cell, failure: Failure) -> Checked:
         verdict = judge_failure(failure, self.framework)
         outcome = Outcome(self.new_folder(), failure.message if "\n" in failure.message else "", failure)
-        return Checked(recording.record(cell, verdict, self.lab.host), outcome, verdict)
+        return Checked(
+            recording.record(cell, verdict, self.lab.host), outcome, verdict, self._case, Reference("")
+        )
+
+
+def _on_what_is_known(result: CellResult) -> CellResult:
+    """An output that no release can be judged on must not hide those that are right in all the others."""
+    statuses = {output.status for output in result.outputs if output.detail not in NEVER_JUDGED}
+    is_right = (
+        result.status == "unjudged"
+        and statuses == {"pass"}
+        and result.input_sets.count("unjudged") in (0, len(result.input_sets))
+    )
+    return result.model_copy(update={"status": "pass", "message": None}) if is_right else result
 
 
 @contextmanager

@@ -30,7 +30,8 @@ def bisect_releases(
     names = [entry.version for entry in entries]
     if good is not None and bad is not None and not everything:
         low, high = sorted((names.index(good), names.index(bad)))
-        entries, names = entries[low : high + 1], names[low : high + 1]
+        entries = entries[low : high + 1]
+    names = [entry.version for entry in entries if entry.is_wanted]
     good_at, bad_at = (None if end is None else names.index(end) for end in (good, bad))
     goal = Goal(len(names), good_at, bad_at, everything)
     results: dict[int, list[CellResult]] = {}
@@ -86,7 +87,13 @@ def summary_of(tried: Sequence[CellResult]) -> CellResult:
 def _conclusion(
     bench: Bench, series: Series, entries: Sequence[Entry], goal: Goal, results: dict[int, list[CellResult]]
 ) -> Bisection:
-    evidence, names = _evidence(results), [entry.version for entry in entries]
+    evidence, names = _evidence(results), [entry.version for entry in entries if entry.is_wanted]
+    listed = [entry.version for entry in entries]
+    positions = {name: position for position, name in enumerate(names)}
+
+    def between(before: int, after: int) -> list[str]:
+        return listed[listed.index(names[before]) + 1 : listed.index(names[after])]
+
     summaries = {
         position: summary_of(tried) for position, tried in sorted(_with_lost_support(results).items())
     }
@@ -103,7 +110,7 @@ def _conclusion(
         probed={names[position]: status for position, status in statuses.items()},
         transitions=[
             Transition(
-                before=names[a], after=names[b], was=statuses[a], now=statuses[b], untested=names[a + 1 : b]
+                before=names[a], after=names[b], was=statuses[a], now=statuses[b], untested=between(a, b)
             )
             for a, b in ([] if has_stopped else search.boundaries(evidence))
         ],
@@ -113,7 +120,7 @@ def _conclusion(
                 after=names[b],
                 was=evidence[a][0].symptom,
                 now=evidence[b][0].symptom,
-                untested=names[a + 1 : b],
+                untested=between(a, b),
             )
             for a, b in ([] if has_stopped else search.symptom_changes(evidence))
         ],
@@ -124,10 +131,10 @@ def _conclusion(
         wrong_ends=[names[end] for end in wrong_ends],
         releases=[
             _listed(entry, summaries.get(position), evidence.get(position, ()))
-            for position, entry in enumerate(entries)
+            for entry, position in ((entry, positions.get(entry.version, -1)) for entry in entries)
         ],
         reference=references[0] if references else "none was needed",
-        notes=list(bench.subject.case.notes) if references else [],
+        notes=bench.notes if references else [],
         run=str(bench.writer.folder),
     )
 

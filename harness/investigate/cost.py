@@ -12,7 +12,7 @@ from harness.errors import Unavailable
 from harness.investigate.bench import Bench
 
 ROUNDS = 4
-LEAST_RATIO = 1.1
+LEAST_RATIO, LEAST_MS = 1.1, 0.005
 
 
 def measure_costs(
@@ -29,6 +29,7 @@ def measure_costs(
             costs.append(Cost(median_ms=median(own)) if own else None)
             continue
         is_apart = min(own) > max(usual) or max(own) < min(usual)
+        is_apart = is_apart and abs(median(own) - median(usual)) >= LEAST_MS
         ratio = median(own) / median(usual)
         is_clear = is_apart and min(len(own), len(usual)) == ROUNDS and max(ratio, 1 / ratio) >= LEAST_RATIO
         costs.append(

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced, ScriptCheck
+from harness import versions
+from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.domain.status import FAILURES
 from harness.frameworks.remedies import describe_change, overlaid
 from harness.investigate import search
-from harness.investigate.bench import Bench, Subject
+from harness.investigate.bench import Bench
 from harness.investigate.bisection import bisect_releases, summary_of
 from harness.investigate.budget import Budget
 from harness.investigate.cost import measure_costs
+from harness.investigate.drafts import Drafter
 from harness.investigate.pairs import find_pairs
-from harness.investigate.reduction.reducer import CannotReduce, Part, Reducer
-from harness.investigate.specimen import check_script, specimen_of
 from harness.investigate.suspect import WRONG_VALUES, Suspect
 from harness.investigate.timeline import Entry
 from harness.investigate.workarounds import find_workarounds, with_config
-from harness.reproducer.contents import Specimen
-from harness.reproducer.folder import publish, write_runnable
+from harness.reproducer.folder import publish
 from harness.reproducer.privacy import Redactor
 
 DIAGNOSABLE = (FAILURES - {"fallback"}) | {"unsupported"}
 MOST_TIMED = 4
-MOST_DRAFTS = 3
 
 
 @dataclass(frozen=True)
@@ -41,18 +38,6 @@ class Request:
     out: Path
     budget_s: float
     skipped: Collection[str] = ()
-
-
-@dataclass(frozen=True)
-class _Draft:
-    specimen: Specimen
-    files: list[Path]
-    checks: list[ScriptCheck]
-    part: Part | None
-
-    @property
-    def works(self) -> bool:
-        return all(check.exit_status == check.wanted for check in self.checks)
 
 
 def diagnose_cell(bench: Bench, request: Request) -> Diagnosis:
@@ -98,28 +83,17 @@ class _Inquiry:
         self._good: list[Cell] = []
         self._cure: Cell | None = None
         self._on_cpu: list[Cell] = []
-        files = (*bench.user_files, bench.series.plan.source, bench.lab.cache.root)
-        self._redactor = Redactor([path.parent for path in files], suspect.cell.settings)
 
     def run(self) -> Diagnosis:
-        self._note(*self._bench.subject.case.notes)
+        self._note(*self._bench.notes)
         self._try_cpu()
         if "releases" not in self._request.skipped:
             self._search_releases()
         if "workarounds" not in self._request.skipped:
             self._search_workarounds()
+        self._bench.narrow(self._suspect.failure.input_set)
         self._pin_settings()
-        draft = self._first_that_works()
-        if not draft.works:
-            self._note(
-                "repro.py did not do as it should in every check, so read its output before you send it"
-            )
-        self._update(
-            script_checks=draft.checks, reproducer=str(self._request.out.absolute()), answered=draft.works
-        )
-        publish(
-            draft.files, draft.specimen, self._found, self._bench.lab.host, self._request.out, self._redactor
-        )
+        self._write_reproducer()
         return self._found
 
     def _update(self, **fields: Any) -> None:
@@ -154,18 +128,19 @@ class _Inquiry:
         bench.progress.begin("trying flags", None)
         budget = Budget(self._request.budget_s, expects_hangs=suspect.failure.status == "timeout")
         here = find_workarounds(bench, suspect, budget)
-        if not here.is_complete:
-            self._note(
-                f"the budget of {budget.seconds:g} s ended before every flag was tried; raise --budget"
-            )
         releases = self._found.releases
-        pairs = find_pairs(bench, releases, here, budget) if releases and not releases.wrong_ends else []
+        pairs = (
+            find_pairs(bench, self._request.releases or (), releases, here, budget)
+            if releases and not releases.wrong_ends
+            else []
+        )
         self._cure = with_config(suspect.cell, here.cures[0].config) if here.cures else None
         self._update(
             workarounds=[cure.config for cure in here.cures],
             cures=self._with_costs(here.cures),
             false_cures=here.false_cures,
             tried=here.tried,
+            tried_all=here.is_complete,
             pairs=pairs,
         )
 
@@ -208,50 +183,31 @@ class _Inquiry:
             self._suspect = replace(suspect, cell=pinned(suspect.cell))
             self._good, self._cure = list(map(pinned, self._good)), self._cure and pinned(self._cure)
 
-    @property
-    def _controls(self) -> list[Cell]:
-        """Where the whole model is right, as any part that shows the same bug must be."""
-        return [*self._good, *([self._cure] if self._cure else [])] or self._on_cpu
-
-    def _first_that_works(self) -> _Draft:
-        drafts = []
-        for draft in self._drafts():
-            drafts.append(draft)
-            if draft.works:
-                break
-        chosen = drafts[-1] if drafts[-1].works else drafts[0]
-        if (part := chosen.part) is None:
-            self._update(not_reduced=self._found.not_reduced or "no part of it failed reliably")
-            return chosen
-        reduced = Reduced(
-            model=str(self._request.out.absolute() / chosen.files[0].name),
-            nodes=len(part.nodes),
-            original_nodes=part.whole_count,
-            operators=list(part.operators),
-            is_minimal=part.is_minimal,
-            reference=part.subject.reference.description,
-            message=part.failure.message,
-        )
-        self._update(reduced=reduced)
-        return chosen
-
-    def _drafts(self) -> Iterator[_Draft]:
-        """The smallest model first, and the user's own last."""
-        try:
-            if "reduction" in self._request.skipped:
-                raise CannotReduce("it was skipped")
-            self._bench.progress.begin("reducing", None)
-            reducer = Reducer(self._bench, self._suspect, self._controls, self._request.budget_s)
-            for part in islice(reducer.parts(), MOST_DRAFTS):
-                yield self._draft(part.subject, replace(self._suspect, failure=part.failure), part)
-        except CannotReduce as reason:
-            self._update(not_reduced=str(reason))
-        yield self._draft(_as_it_fails(self._bench.subject, self._suspect.failure), self._suspect, None)
-
-    def _draft(self, subject: Subject, suspect: Suspect, part: Part | None) -> _Draft:
-        specimen = specimen_of(self._bench, subject, suspect, self._controls, self._cure)
-        files = write_runnable(specimen, self._bench.new_folder(), self._redactor)
-        return _Draft(specimen, files, check_script(self._bench, specimen, files, self._good), part)
+    def _write_reproducer(self) -> None:
+        bench, request, out = self._bench, self._request, self._request.out.absolute()
+        files = (*bench.user_files, bench.series.plan.source, bench.lab.cache.root)
+        redactor = Redactor([path.parent for path in files], self._suspect.cell.settings)
+        drafter = Drafter(bench, self._suspect, self._good, self._cure, self._on_cpu, redactor)
+        draft = drafter.best(None if "reduction" in request.skipped else request.budget_s)
+        if (part := draft.part) is None:
+            self._update(not_reduced=drafter.not_reduced)
+        else:
+            reduced = Reduced(
+                model=str(out / draft.runnable.model),
+                nodes=len(part.nodes),
+                original_nodes=part.whole_count,
+                operators=list(part.operators),
+                is_minimal=part.is_minimal,
+                reference=part.subject.reference.description,
+                message=part.failure.message,
+            )
+            self._update(reduced=reduced)
+        if not draft.works:
+            self._note("repro.py did not do as it should in every check, so run it before you send it")
+        if (version := versions.sort_key(draft.specimen.version)).is_prerelease or version.local:
+            self._note(f"to install {version}, pip may need the index or folder that it came from")
+        self._update(script_checks=draft.checks, reproducer=str(out), answered=draft.works)
+        publish(draft.runnable, draft.specimen, self._found, bench.lab.host, out, redactor)
 
 
 def _nearest_good(releases: Bisection) -> list[str]:
@@ -263,13 +219,3 @@ def _nearest_good(releases: Bisection) -> list[str]:
         *newer[:1],
         *[version for version in good if version not in newer and version != releases.bad][-1:],
     ]
-
-
-def _as_it_fails(subject: Subject, failure: CellResult) -> Subject:
-    """An output that ignores its input may be right for the first input, and wrong only for the second."""
-    case, reference = subject.case, subject.reference
-    wrong = [output for output in failure.outputs if output.status in WRONG_VALUES]
-    if wrong and case.second_inputs and all(output.wrong_elements == 0 for output in wrong):
-        second = replace(reference, outputs=reference.second_outputs, second_outputs={})
-        return Subject(replace(case, inputs=case.second_inputs, second_inputs=None), second)
-    return subject

@@ -18,7 +18,9 @@ from harness.investigate.workarounds import Workarounds, find_workarounds, with_
 MOST_FALSE_CURES = 2
 
 
-def find_pairs(bench: Bench, releases: Bisection, here: Workarounds, budget: Budget) -> list[Pairing]:
+def find_pairs(
+    bench: Bench, entries: Sequence[Entry], releases: Bisection, here: Workarounds, budget: Budget
+) -> list[Pairing]:
     names = [each.version for each in releases.releases]
     newer = releases.releases[names.index(releases.bad or "") + 1 :]
     fixed = next((each for each in newer if each.status == "pass"), None)
@@ -27,12 +29,20 @@ def find_pairs(bench: Bench, releases: Bisection, here: Workarounds, budget: Bud
     if here.cures and failing:
         pairs.append(_paired(bench, failing[-1].version, here.cures[0]))
     elif failing:
-        pairs += _cure_after_upgrade(bench, releases, failing, budget)
+        pairs += _cure_after_upgrade(bench, entries, releases.bad or "", failing, budget)
     if fixed is not None:
         promising = here.cures[:1] or here.false_cures[:MOST_FALSE_CURES]
         pairs += [_paired(bench, fixed.version, attempt) for attempt in promising]
         if settings := dict(bench.series.settings):
-            pairs.append(_pairing(bench, fixed.version, describe_change({}, settings), settings, {}))
+            pairs.append(
+                _pairing(
+                    bench,
+                    fixed.version,
+                    f"config {bench.series.config}" if len(settings) > 1 else describe_change({}, settings),
+                    settings,
+                    {},
+                )
+            )
     return pairs
 
 
@@ -49,7 +59,7 @@ def _pairing(bench: Bench, version: str, change: str, config: Config, without: C
 
 
 def _cure_after_upgrade(
-    bench: Bench, releases: Bisection, failing: Sequence[ListedRelease], budget: Budget
+    bench: Bench, entries: Sequence[Entry], bad: str, failing: Sequence[ListedRelease], budget: Budget
 ) -> Iterator[Pairing]:
     """On the next release, and then on the last that fails."""
     for release in {each.version: each for each in (failing[0], failing[-1])}.values():
@@ -61,15 +71,14 @@ def _cure_after_upgrade(
         cures = find_workarounds(bench, Suspect(cell, failure, release.status == "flaky"), budget).cures
         bench.rest(cell)
         if cures:
-            first = _first_cured(bench, releases, release.version, cures[0])
+            first = _first_cured(bench, entries, bad, release.version, cures[0])
             yield from (
                 _paired(bench, version, cures[0]) for version in dict.fromkeys((first, release.version))
             )
             return
 
 
-def _first_cured(bench: Bench, releases: Bisection, version: str, cure: Attempt) -> str:
-    entries = [Entry(each.version, each.date) for each in releases.releases]
+def _first_cured(bench: Bench, entries: Sequence[Entry], bad: str, version: str, cure: Attempt) -> str:
     series = replace(bench.series, settings=cure.config, config=cure.change)
-    found = bisect_releases(bench, series, entries, version, releases.bad, everything=False)
+    found = bisect_releases(bench, series, entries, version, bad, everything=False)
     return next((each.after for each in found.transitions if each.now == "pass"), version)

@@ -19,7 +19,7 @@ from harness.investigate.bench import Bench, Subject
 from harness.investigate.suspect import WRONG_VALUES, Suspect
 from harness.judge.tolerance import tolerance_for
 from harness.judge.verdict import context_for
-from harness.reproducer.contents import SCRIPT, Specimen
+from harness.reproducer.contents import SCRIPT, Runnable, Specimen
 from harness.schedule.checking import Checked
 
 FLAKY_TRIES = 8
@@ -62,6 +62,7 @@ def specimen_of(
         package=station.package,
         version=station.version,
         is_flaky=suspect.is_flaky,
+        error=suspect.failure.message if suspect.failure.status in ("error", "unsupported") else None,
     )
 
 
@@ -97,19 +98,19 @@ def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple
 
 
 def check_script(
-    bench: Bench, specimen: Specimen, files: Sequence[Path], good: Sequence[Cell]
+    bench: Bench, specimen: Specimen, runnable: Runnable, good: Sequence[Cell]
 ) -> list[ScriptCheck]:
-    """In each release's own environment. The first of `files` is the model."""
+    """In each release's own environment."""
     runs = [(specimen.cell, False, 1), *((cell, False, 0) for cell in good)]
     runs += [(specimen.cell, True, 0)] if specimen.workaround is not None else []
     case, checks = specimen.case, []
     for cell, with_workaround, wanted in runs:
         job = replace(
             job_for(case, cell.device, {}, "once"),
-            model=replace(case.model, path=files[0], weights=()),
+            model=replace(case.model, path=runnable.folder / SCRIPT, weights=()),
             inputs={},
             second_inputs=None,
-            files=tuple(files[1:]),
+            files=tuple(path for path in runnable.files if path != runnable.folder / SCRIPT),
             timeout_s=specimen.patience_s + SCRIPT_SLACK_S,
             program=(SCRIPT, *(["--workaround"] if with_workaround else [])),
         )

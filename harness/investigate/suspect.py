@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
+from harness.gist import is_same_error
 
 WRONG_VALUES = ("mismatch", "flaky")
 LOADING_STAGES = ("load", "convert", "compile")
-SOURCE_LINE = re.compile(r"\w+\.(?:cc|cpp|cu|h|hpp):\d+")
-# These name tensors, neighbours, shapes and files, all of which change as a graph is cut.
-PARTICULARS = re.compile(r"\S*/\S*|'[^'\n]*'|\"[^\"\n]*\"|\[[^\]\n]*\]|\{[^}\n]*\}|\w*\d\w*")
 
 
 @dataclass(frozen=True)
@@ -32,10 +29,5 @@ class Suspect:
         ):
             return False
         if first.status in ("error", "unsupported"):
-            return gist(result.message or "") == gist(first.message or "")
+            return is_same_error(result.message or "", first.message or "")
         return (result.signal == "SIGKILL") == (first.signal == "SIGKILL")
-
-
-def gist(message: str) -> tuple[set[str], set[str]]:
-    """Where it was raised, and in what words."""
-    return set(SOURCE_LINE.findall(message)), set(re.findall(r"\w+", PARTICULARS.sub(" ", message)))

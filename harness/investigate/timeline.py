@@ -21,6 +21,8 @@ from harness.matrix.series import Series
 class Entry:
     version: str
     date: str | None = None
+    is_wanted: bool = True
+    """False for one that lies between those asked for, and so blurs a boundary."""
 
 
 class Timeline:
@@ -67,16 +69,18 @@ class Timeline:
         listed = [
             version
             for version in self._usual
-            if any(versions.matches(typed, version) for typed in within or [versions.ALL])
-            and (versions.matches(f">={floor}", version) or version in self._series.block.versions)
+            if versions.matches(f">={floor}", version) or version in self._series.block.versions
         ]
-        ordered = sorted({*listed, *named}, key=versions.sort_key)
+        wanted = {v for v in listed if any(versions.matches(typed, v) for typed in within or [versions.ALL])}
+        ordered = sorted({*wanted, *named}, key=versions.sort_key)
         if not ordered and within and self._usual:
             hint = f"The releases run from {self._usual[0]} to {self._usual[-1]}."
             raise BadInput(f"no release is in {', '.join(within)}", hint, Location("--within"))
         if not ordered:
             raise Unavailable(f"no index has a wheel of {self._series.package} for this platform")
-        return [Entry(version, self._date(version)) for version in ordered]
+        every = sorted({*listed, *named}, key=versions.sort_key)
+        span = every[every.index(ordered[0]) : every.index(ordered[-1]) + 1]
+        return [Entry(version, self._date(version), version in ordered) for version in span]
 
     def _with_own_names(self, engine: Engine) -> list[str]:
         """An image's tags; and where they can't be listed, the index's releases as the best guess."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.domain.case import Tensor
+from harness.judge.symptoms import blocks
 from harness.judge.tolerance import CHUNK, Tolerance, measure
 
 STRAY_SHARE = 0.01
@@ -39,9 +40,9 @@ def compare_exactly(actual: Tensor, expected: Tensor) -> Difference:
         return Difference("agrees", wrong, None if expected.dtype.kind == "U" else 0.0)
     if expected.dtype.kind == "U":
         return Difference("differs", wrong, None)
-    errors = np.abs(actual[wrong].astype(np.float64) - expected[wrong])
+    errors = (np.abs(a.astype(np.float64) - b) for a, b in zip(blocks(actual), blocks(expected), strict=True))
     # Large integers that differ may be one float.
-    return Difference("differs", wrong, float(errors.max(where=np.isfinite(errors), initial=1.0)))
+    return Difference("differs", wrong, max(float(e.max(where=np.isfinite(e), initial=1.0)) for e in errors))
 
 
 def compare_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Difference:

@@ -68,9 +68,11 @@ def _form_faults(actual: Tensor, expected: Tensor, keeps_dtypes: bool) -> dict[s
 def _doubt(difference: Difference, actual: Tensor, symptoms: list[str], context: Context) -> str | None:
     if difference.verdict == "near-zero":
         return "is too near zero to tell a fault from rounding; set a `tolerance`"
+    if difference.verdict != "maybe-rounding":
+        return None
     # Rounding does not make zeros, or one value of many.
-    is_zeroed = difference.wrong.any() and not actual[difference.wrong].any()
-    if difference.verdict == "maybe-rounding" and not symptoms and not is_zeroed:
+    is_zeroed = difference.wrong.any() and not np.any(actual, where=difference.wrong)
+    if not symptoms and not is_zeroed:
         return (
             f"differs by up to {difference.max_abs_error:.3g}, which may be rounding at {context.precision} "
             "or a small fault; run it at f32, or set a `tolerance`"

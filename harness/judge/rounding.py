@@ -6,13 +6,15 @@ Attention, a sine or a top-k can turn one rounding error into a large one, and n
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from harness.domain.case import Tensor
+from harness.domain.case import Tensor, open_tensor
 from harness.domain.outcome import Outputs
 from harness.domain.results import OutputResult
 from harness.domain.status import Precision
+from harness.judge.symptoms import blocks
 from harness.judge.tolerance import Context, depth_of, measure
 
 UNIT_ROUNDOFF: dict[Precision, float] = {"tf32": 2.0**-11, "f16": 2.0**-11, "bf16": 2.0**-8, "int8": 2.0**-8}
@@ -32,19 +34,24 @@ class RoundingProbe:
 def shake(tensor: Tensor, context: Context) -> Tensor:
     """The inputs stand in for every layer's rounding, so a deeper graph's are shaken harder."""
     size = UNIT_ROUNDOFF[context.precision] * (1 + 3 * depth_of(context.node_count))
-    noise = np.random.RandomState(0).standard_normal(tensor.shape)
-    return np.asarray(tensor * (1 + size * noise), tensor.dtype)
+    random, shaken = np.random.RandomState(0), np.empty(tensor.shape, tensor.dtype)
+    for source, target in zip(blocks(tensor), blocks(shaken), strict=True):
+        target[:] = source * (1 + size * random.standard_normal(source.size))
+    return shaken
 
 
 def with_probe(
-    result: OutputResult, actual: Tensor, plain: Tensor, shaken: Tensor | None, precision: Precision
+    result: OutputResult, actual_file: Path, plain_file: Path, shaken: Path | None, precision: Precision
 ) -> OutputResult:
     """For values that are off at `precision`, where `plain` was right."""
+    actual, plain = open_tensor(actual_file), open_tensor(plain_file)
     is_float = plain.dtype.kind == "f"
     if set(result.symptoms) - {"values", "region"} or actual.size != plain.size or plain.dtype.kind in "Uc":
         return result
     spread, worst = _errors(actual, plain)
-    usual_spread, usual_worst = _errors(shaken, plain) if shaken is not None else (0.0, 0.0)
+    # Unmapped, so that only two tensors are in memory at once.
+    del actual
+    usual_spread, usual_worst = _errors(open_tensor(shaken), plain) if shaken is not None else (0.0, 0.0)
     is_explained = spread <= SLACK * usual_spread and (worst <= SLACK * usual_worst or not is_float)
     if is_explained and is_float and spread < SMALL_SPREAD:
         cleared: dict[str, object] = {"symptoms": [], "region": None, "wrong_elements": 0}
@@ -68,8 +75,10 @@ def _errors(other: Tensor, plain: Tensor) -> tuple[float, float]:
     other = other.reshape(plain.shape)
     if plain.dtype.kind != "f":
         return float(np.mean(other != plain)) ** 0.5, 1.0
-    with np.errstate(all="ignore"):
-        plain = plain.astype(np.float32)
-        errors = np.abs(other - plain) / (np.abs(plain) + min(measure(plain)[0], 1.0))
-    errors = np.where(np.isfinite(errors), errors, 0)
-    return float(np.sqrt(np.mean(np.square(errors)))), float(errors.max(initial=0))
+    scale, squares, worst = min(measure(plain)[0], 1.0), 0.0, 0.0
+    for ours, theirs in zip(blocks(other), blocks(plain), strict=True):
+        with np.errstate(all="ignore"):
+            errors = np.abs(ours - theirs.astype(np.float64)) / (np.abs(theirs) + np.float64(scale))
+        errors = np.where(np.isfinite(errors), errors, 0)
+        squares, worst = squares + float(np.square(errors).sum()), max(worst, float(errors.max()))
+    return (squares / max(1, plain.size)) ** 0.5, worst

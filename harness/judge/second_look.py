@@ -15,7 +15,8 @@ def second_look(first: CellResult, timed: Verdict, failure: Failure | None) -> V
             return None
         message = f"right in one process, and in the next: {failure.message}"
         return Verdict("flaky", failure.stage, message, outputs=first.outputs)
-    outputs = [_both(before, after) for before, after in zip(first.outputs, timed.outputs, strict=True)]
+    again = {output.name: output for output in timed.outputs}
+    outputs = [_both(before, again.get(before.name, before)) for before in first.outputs]
     return None if outputs == first.outputs else verdict_on(outputs, timed.evidence)
 
 

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.domain.case import Tensor
+from harness.judge.tolerance import CHUNK
 
 MOST_RUNS = 3
 
 
-def value_symptoms(actual: Tensor, expected: Tensor, wrong: NDArray[np.bool_]) -> list[str]:
+def value_symptoms(actual: Tensor, expected: Tensor, wrong: NDArray[np.bool_] | None = None) -> list[str]:
     symptoms = []
-    if actual.dtype.kind in "fc":
-        symptoms += ["nan"] if (np.isnan(actual) & wrong).any() else []
-        symptoms += ["inf"] if (np.isinf(actual) & wrong).any() else []
+    if actual.dtype.kind in "fc" and wrong is not None:
+        for symptom, test in (("nan", np.isnan), ("inf", np.isinf)):
+            pairs = zip(blocks(actual), blocks(wrong), strict=True)
+            symptoms += [symptom] if any((test(values) & marks).any() for values, marks in pairs) else []
     if actual.dtype.kind != "U" and not actual.any():
         symptoms.append("all-zeros")
-    elif _is_constant(actual) and not _is_constant(expected):
+    elif actual.size > 1 and _is_constant(actual) and not _is_constant(expected):
         symptoms.append("constant")
     return symptoms
 
 
+def blocks(tensor: Tensor) -> Iterator[Tensor]:
+    """So that no working copy is as large as the tensor."""
+    flat = tensor.reshape(-1)
+    return (flat[start : start + CHUNK] for start in range(0, flat.size, CHUNK))
+
+
 def _is_constant(tensor: Tensor) -> bool:
-    return bool((tensor == tensor.flat[0]).all())
+    return all((block == tensor.flat[0]).all() for block in blocks(tensor))
 
 
 def wrong_region(wrong: NDArray[np.bool_]) -> str | None:

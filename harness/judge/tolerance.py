@@ -14,7 +14,7 @@ from harness.domain.status import Precision, coarsest
 SHALLOW_NODES, DEEP_NODES = 8, 400
 LEAST_IN_SLICE = 4
 SAMPLE_SIZE = 1 << 18
-CHUNK = 1 << 20
+CHUNK = 1 << 17
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from harness.domain.outcome import Outcome, Outputs
 from harness.domain.results import Failure, OutputResult
 from harness.domain.status import Lack, Precision, Status, coarsest
 from harness.frameworks.description import Framework
-from harness.judge.output import judge_output
+from harness.judge.comparing import compare_output
+from harness.judge.near_ties import explain_ties
 from harness.judge.rounding import RoundingProbe, with_probe
 from harness.judge.tolerance import Context
 
@@ -23,6 +24,10 @@ FAILURE_STATUSES: dict[str, Status] = {
     "unsupported": "unsupported",
     "unavailable": "unavailable",
 }
+NOT_A_TENSOR, NO_REFERENCE = NEVER_JUDGED = (
+    "is not a tensor of a type that numpy has",
+    "has no reference to trust",
+)
 # What the control model can't show, since only some models need it.
 MACHINE_FAULTS = re.compile(
     r"Failed to construct locale|cannot open shared object file|No space left on device|Too many open files"
@@ -75,17 +80,30 @@ def judge_cell(
 ) -> Verdict:
     if outcome.failure is not None:
         return judge_failure(outcome.failure, framework, reference.inputs_in_doubt)
-    judged = [_OutputJudge(spec, outcome, case, reference, probe).judge() for spec in case.model.outputs]
+    # Code's outputs are known only once it has run.
+    names = reference.outputs or outcome.variants[0].outputs
+    specs = case.model.outputs or [TensorSpec(name, None, None) for name in names]
+    judged = [_OutputJudge(spec, outcome, case, reference, probe).judge() for spec in specs]
     outputs = [output for output, _ in judged]
     if outcome.observation.placement == "none":
         return Verdict("fallback", message="it ran on the CPU, not on the device asked for", outputs=outputs)
     evidence = {output.name: path for output, path in judged if path and output.status != "pass"}
+    if any(output.status == "mismatch" for output in outputs):
+        files = {output.name: path for output, path in judged if path and output.name in reference.outputs}
+        got, right = (
+            {name: open_tensor(side[name]) for name in files} for side in (files, reference.outputs)
+        )
+        outputs = explain_ties(outputs, got, right, context_for(case, outcome.observation.precision))
+        if len({outcome.observation.weights, reference.weights} - {None}) > 1:
+            message = "the factory gave other weights here than for the reference; load them from a file"
+            return Verdict("unjudged", message=message, outputs=outputs, evidence=evidence)
     return verdict_on(outputs, evidence)
 
 
 def verdict_on(outputs: list[OutputResult], evidence: dict[str, Path]) -> Verdict:
     for status in ("mismatch", "flaky", "unjudged"):
-        if worst := [f"'{output.name}' {output.detail}" for output in outputs if output.status == status]:
+        worst = [f"'{output.name}' {output.detail}" for output in outputs if output.status == status]
+        if worst := [words for words in worst if not re.fullmatch("'.*' goes with '.*'", words)] or worst:
             message = "; ".join(worst[:3]) + (f"; and {len(worst) - 3} more" if len(worst) > 3 else "")
             return Verdict(status, message=message, outputs=outputs, evidence=evidence)
     return Verdict("pass", outputs=outputs)
@@ -123,34 +141,28 @@ class _OutputJudge:
             return OutputResult(name=name, status="mismatch", symptoms=["missing"], detail="is missing")
         actual, expected = outputs[name], self.reference.outputs.get(name)
         if actual is None:
-            return OutputResult(
-                name=name, status="unjudged", detail="is not a tensor of a type that numpy has"
-            )
+            return OutputResult(name=name, status="unjudged", detail=NOT_A_TENSOR)
         if expected is None:
-            return OutputResult(name=name, status="unjudged", detail="has no reference to trust")
+            return OutputResult(name=name, status="unjudged", detail=NO_REFERENCE)
         ran_at = self.outcome.observation.precision
-        result = self._compare(actual, expected, ran_at)
+        result = self._compare(outputs, self.reference.outputs, ran_at)
         precision = context_for(self.case, ran_at, output=name).precision
         plain, shaken = (
             (self.probe.plain.get(name), self.probe.shaken.get(name)) if self.probe else (None, None)
         )
-        if result.status == "pass" or precision == "f32" or not plain:
+        if result.status == "pass" or precision == "f32" or not plain or result.max_abs_error is None:
             return result
-        if self._compare(plain, expected, "f32").status != "pass":
+        if self._compare({name: plain}, self.reference.outputs, "f32").status != "pass":
             return result
-        return with_probe(
-            result,
-            open_tensor(actual),
-            open_tensor(plain),
-            open_tensor(shaken) if shaken else None,
-            precision,
-        )
+        return with_probe(result, actual, plain, shaken, precision)
 
-    def _compare(self, actual: Path, expected: Path, ran_at: Precision) -> OutputResult:
-        context = context_for(self.case, ran_at, self.reference.precision, output=self.spec.name)
-        return judge_output(
-            self.spec.name, open_tensor(actual), open_tensor(expected), context, self.outcome.observation
-        )
+    def _compare(self, actual: Outputs, expected: Outputs, ran_at: Precision) -> OutputResult:
+        name, api = self.spec.name, self.outcome.observation
+        context = context_for(self.case, ran_at, self.reference.precision, output=name)
+        # Code has no signature, so its expected values could not be cast to the right type.
+        if name in self.case.expected and not self.case.model.outputs:
+            api = api.model_copy(update={"keeps_dtypes": False})
+        return compare_output(name, actual, expected, self.case.spec.compare, context, api)
 
     def _ignores_input(self, result: OutputResult) -> bool:
         """Whether the output stayed bit for bit the same for a second input, when it should not have."""
@@ -165,7 +177,8 @@ class _OutputJudge:
                 self.case.varied_inputs
             )
             return result.status == "mismatch" and was_varied
-        change = self._compare(self.reference.outputs[name], right_second, outcome.observation.precision)
+        reference = self.reference
+        change = self._compare(reference.outputs, reference.second_outputs, outcome.observation.precision)
         # An argmax can tip on a near tie, so that alone does not fail an output that was right.
         is_float = open_tensor(right_second).dtype.kind == "f"
         return change.status == "mismatch" and (is_float or result.status == "mismatch")

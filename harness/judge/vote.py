@@ -12,7 +12,7 @@ import numpy as np
 from harness.domain.case import Case, Reference, open_tensor
 from harness.domain.outcome import Outcome
 from harness.domain.status import Precision
-from harness.judge.output import judge_output
+from harness.judge.comparing import Files, compare_output
 from harness.judge.verdict import context_for
 
 
@@ -39,7 +39,7 @@ def ballot_from(voter: str, outcome: Outcome, case: Case) -> Ballot:
         name: path
         for name, path in first.items()
         if path is not None
-        and all(_agree(name, path, other.get(name), case, outcome.observation.precision) for other in later)
+        and all(_agree(name, first, other, case, outcome.observation.precision) for other in later)
     }
     second = {name: path for name, path in (outcome.second_outputs or {}).items() if path and name in steady}
     return Ballot(voter, steady, second, None if steady else "gave no steady tensor")
@@ -52,13 +52,13 @@ def count_votes(ballots: Sequence[Ballot], names: Iterable[str], case: Case) -> 
     unsettled = []
     for name in names:
         pairs = combinations([ballot for ballot in ballots if name in ballot.outputs], 2)
-        pair = next(((a, b) for a, b in pairs if _agree(name, a.outputs[name], b.outputs[name], case)), None)
+        pair = next(((a, b) for a, b in pairs if _agree(name, a.outputs, b.outputs, case)), None)
         if pair is None or _says_nothing(pair[0].outputs[name], case):
             unsettled.append(name)
             continue
         outputs[name] = pair[0].outputs[name]
         winners.setdefault(f"{pair[0].voter} and {pair[1].voter} agree", []).append(name)
-        if _agree(name, pair[0].second_outputs.get(name), pair[1].second_outputs.get(name), case):
+        if _agree(name, pair[0].second_outputs, pair[1].second_outputs, case):
             second_outputs[name] = pair[0].second_outputs[name]
     is_unanimous = len(winners) == 1 and not unsettled
     parts = [who if is_unanimous else f"{who} on {', '.join(which)}" for who, which in winners.items()]
@@ -76,11 +76,15 @@ def trust_alone(ballot: Ballot, description: str, case: Case) -> Reference:
     return Reference(description, outputs, ballot.second_outputs)
 
 
-def _agree(name: str, first: Path | None, second: Path | None, case: Case, ran_at: Precision = "f32") -> bool:
-    if first is None or second is None:
+def _agree(name: str, first: Files, second: Files, case: Case, ran_at: Precision = "f32") -> bool:
+    if not (first.get(name) and second.get(name)):
         return False
     context = context_for(case, ran_at, output=name)
-    return judge_output(name, open_tensor(second), open_tensor(first), context).status == "pass"
+    status = compare_output(name, second, first, case.spec.compare, context).status
+    # With no detection to match, the values may agree all the same.
+    return (
+        compare_output(name, second, first, {}, context).status if status == "unjudged" else status
+    ) == "pass"
 
 
 def _says_nothing(path: Path, case: Case) -> bool:

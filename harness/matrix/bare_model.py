@@ -10,7 +10,7 @@ from typing import Any
 from harness import versions
 from harness.domain.case import ModelFormat
 from harness.domain.packages import Indexes, ReleaseSource
-from harness.domain.plan import Hardware
+from harness.domain.plan import Hardware, shown_address
 from harness.errors import BadInput, Location, Unavailable
 from harness.frameworks import framework_named
 from harness.frameworks.description import Framework
@@ -24,6 +24,9 @@ USUAL_FRAMEWORKS: dict[ModelFormat, tuple[str, ...]] = {
     "ir": ("openvino",),
     "pdmodel": ("paddle",),
     "pir": ("paddle",),
+    "module": ("torch", "openvino"),
+    "program": ("torch", "openvino"),
+    "script": (),
 }
 
 
@@ -49,9 +52,9 @@ def model_document(
     source: ReleaseSource,
     is_present: Callable[[Hardware], bool],
 ) -> Document:
-    name = Path(model).stem
+    name = Path(shown_address(model)).stem
     case = {
-        "model": model,
+        model_format if model_format in ("module", "script") else "model": model,
         "inputs": options.inputs,
         "expected": options.expected,
         "seed": options.seed,
@@ -70,7 +73,9 @@ def model_document(
         }
         for key, flag in (("versions", "--version"), ("devices", "--device"), ("configs", "--config")):
             locations["frameworks", framework.name, key] = Location(flag)
-    return Document({"cases": {name: case}, "frameworks": blocks}, Path(model), Path.cwd(), locations)
+    return Document(
+        {"cases": {name: case}, "frameworks": blocks}, Path(shown_address(model)), Path.cwd(), locations
+    )
 
 
 def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framework]:
@@ -81,6 +86,9 @@ def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framew
         ]
     except BadInput as error:
         raise error.at(Location("--framework")) from None
+    if not chosen:
+        hint = "Add one, such as --framework paddle."
+        raise BadInput("which framework this script uses is not said", hint, Location("--framework"))
     for flag, given in (("--version", options.versions), ("--config", options.config)):
         is_generic = flag == "--version" and set(split_commas(given)) <= {versions.LATEST, versions.ALL}
         if given and len(chosen) > 1 and not is_generic:

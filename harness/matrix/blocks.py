@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import InvalidName, canonicalize_name
 
@@ -15,10 +16,18 @@ from harness.domain.packages import Indexes
 from harness.domain.plan import Settings
 from harness.errors import BadInput, Location, suggest
 from harness.frameworks import FRAMEWORKS, framework_named
-from harness.frameworks.description import Framework
+from harness.frameworks.description import COMMON_OPTIONS, Framework
 from harness.matrix.document import Document
 from harness.matrix.places import Place, read_place
-from harness.matrix.reading import at, check_name, device_name, local_path, requirement, typed_version
+from harness.matrix.reading import (
+    as_value,
+    at,
+    check_name,
+    device_name,
+    local_path,
+    requirement,
+    typed_version,
+)
 from harness.matrix.schema import BlockSection, IndexSection, MatrixFile
 
 
@@ -59,13 +68,16 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
             raise BadInput(f"can't run on Python '{section.python}'", 'Give 3.7 or newer, such as "3.10".')
     with at(document, *path, "package"):
         package = _package(section.package)
+    cases = tuple(dict.fromkeys(section.cases or matrix.cases))
     return Block(
         label=label,
         framework=framework,
         versions=_versions(section, document, path),
         devices=tuple(dict.fromkeys(device_name(device) for device in section.devices)),
-        configs=_configs(section, framework, document, path),
-        cases=tuple(dict.fromkeys(section.cases or matrix.cases)),
+        configs=_configs(
+            section, framework, document, path, all(matrix.cases[name].script for name in cases)
+        ),
+        cases=cases,
         indexes=indexes.overlaid_with(read_indexes(section, document, path)),
         pre=section.pre or matrix.pre,
         package=package,
@@ -127,8 +139,19 @@ def _versions(section: BlockSection, document: Document, path: tuple[str, ...]) 
     return found
 
 
+def read_setting(framework: Framework, key: str, typed: object, is_open: bool) -> Any:
+    """Where only scripts read the config, its keys are theirs to choose."""
+    if (
+        is_open
+        and key not in (*framework.options, *COMMON_OPTIONS)
+        and not (key.isupper() and framework.pass_through)
+    ):
+        return as_value(typed)
+    return framework.parse_setting(key, typed)
+
+
 def _configs(
-    section: BlockSection, framework: Framework, document: Document, path: tuple[str, ...]
+    section: BlockSection, framework: Framework, document: Document, path: tuple[str, ...], is_open: bool
 ) -> dict[str, Settings]:
     configs: dict[str, Settings] = {}
     for name, typed in (section.configs or {"default": {}}).items():
@@ -136,5 +159,5 @@ def _configs(
             configs[check_name(name)] = settings = {}
         for key, value in (typed or {}).items():
             with at(document, *path, "configs", name, key):
-                settings[key] = framework.parse_setting(key, value)
+                settings[key] = read_setting(framework, key, value, is_open)
     return configs

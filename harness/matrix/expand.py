@@ -18,6 +18,7 @@ from harness.domain.plan import (
     WheelImage,
 )
 from harness.errors import BadInput, Location, suggest
+from harness.frameworks.description import Framework
 from harness.matrix.blocks import Block
 from harness.matrix.resolve import Resolved, resolve
 
@@ -100,23 +101,32 @@ def cell_of(case: CaseSpec, block: Block, requested: str, device: str, found: Re
         device=device,
         config=config,
         settings=block.configs[config],
-        environment=_for_case(found.environment, case),
+        environment=_for_case(found.environment, case, block.framework),
         is_latest=found.is_latest,
     )
 
 
-def _for_case(environment: EnvironmentSpec, case: CaseSpec) -> EnvironmentSpec:
-    def with_requirements(wheels: VirtualEnvSpec) -> VirtualEnvSpec:
-        return replace(wheels, requirements=wheels.requirements + case.requirements)
+def _for_case(environment: EnvironmentSpec, case: CaseSpec, framework: Framework) -> EnvironmentSpec:
+    needed = case.requirements
+    if case.is_pytorch and framework.converter:
+        # onnx is for the export that `diagnose` reduces.
+        needed += ("torch", "onnx")
+    elif case.is_pytorch and "module" not in framework.formats:
+        needed = ()
 
-    if isinstance(environment, VirtualEnvSpec) and case.requirements:
+    def with_requirements(wheels: VirtualEnvSpec) -> VirtualEnvSpec:
+        return replace(wheels, requirements=wheels.requirements + needed)
+
+    if isinstance(environment, VirtualEnvSpec) and needed:
         return with_requirements(environment)
-    if isinstance(environment, ContainerSpec):
-        image = environment.image
-        if isinstance(image, WheelImage):
-            image = replace(image, wheels=with_requirements(image.wheels))
-        return replace(environment, image=image, sandbox=replace(environment.sandbox, network=case.network))
-    return environment
+    if not isinstance(environment, ContainerSpec):
+        return environment
+    environment = replace(environment, sandbox=replace(environment.sandbox, network=case.network))
+    if isinstance(image := environment.image, WheelImage):
+        return replace(environment, image=replace(image, wheels=with_requirements(image.wheels)))
+    # A plain model runs in someone's image as it is.
+    is_code = case.code is not None or case.is_pytorch
+    return replace(environment, requirements=environment.requirements + needed) if is_code else environment
 
 
 def _add(cells: dict[str, Cell], cell: Cell, where: Location) -> None:

@@ -16,8 +16,8 @@ from harness.matrix.schema import BlockSection, IndexSection, MatrixFile
 IMAGE_NAME = re.compile(r"[A-Za-z0-9][\w.:/{}+-]*(@sha256:\w+)?")
 # For a block with the first key, these would have no effect.
 IDLE_KEYS = {
-    "image": ("dockerfile", "python", "requirements", "base_image"),
-    "dockerfile": ("python", "requirements"),
+    "image": ("dockerfile", "python", "base_image"),
+    "dockerfile": ("python",),
     "interpreter": ("python", "requirements", "base_image", "memory", *IndexSection.model_fields),
 }
 

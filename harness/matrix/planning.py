@@ -14,7 +14,8 @@ from harness.matrix.case_specs import read_case
 from harness.matrix.document import Document
 from harness.matrix.expand import expand, narrowed
 from harness.matrix.reading import at
-from harness.matrix.schema import MatrixFile, SelectorSection
+from harness.matrix.schema import MatrixFile
+from harness.matrix.sections import SelectorSection
 from harness.matrix.selectors import SelectorReader
 from harness.matrix.validate import validate
 

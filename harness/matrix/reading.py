@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from harness import versions
 from harness.errors import BadInput, closest
+from harness.frameworks.values import BOOLEAN_WORDS
 from harness.matrix.document import Document
 
 MAX_NAME_LENGTH = 200
@@ -62,3 +64,15 @@ def requirement(typed: str, document: Document) -> str:
         hint = 'Write it as for pip, in quotes if it has a comma: "numpy>=1.24,<2".'
         raise BadInput(f"'{typed}' is not a requirement", hint) from None
     return typed
+
+
+def as_value(typed: Any) -> Any:
+    """The matrix keeps every scalar as text."""
+    if isinstance(typed, list):
+        return list(map(as_value, typed))
+    if isinstance(typed, dict):
+        return {key: as_value(value) for key, value in typed.items()}
+    for kind in (int, float):
+        with suppress(ValueError, TypeError):
+            return kind(typed)
+    return BOOLEAN_WORDS.get(typed.lower(), typed) if isinstance(typed, str) else typed

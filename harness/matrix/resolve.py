@@ -97,7 +97,9 @@ def _holding(
         image = DockerfileImage(place.dockerfile, tuple(arguments.items()), block.indexes, today)
     else:
         return InterpreterSpec(name, interpreter or "", claimed)
-    return ContainerSpec(name, image, _sandbox(block, device), interpreter, claimed)
+    return ContainerSpec(
+        name, image, _sandbox(block, device), interpreter, claimed, block.requirements, block.indexes
+    )
 
 
 def _sandbox(block: Block, device: Device) -> Sandbox:

@@ -12,7 +12,7 @@ from harness.domain.plan import CaseSpec, Cell, Plan, Settings
 from harness.errors import BadInput, Location
 from harness.frameworks import framework_named
 from harness.matrix.bare_model import typed_settings
-from harness.matrix.blocks import Block
+from harness.matrix.blocks import Block, read_setting
 from harness.matrix.document import Document
 from harness.matrix.expand import cell_of
 from harness.matrix.planning import plan_with_blocks
@@ -91,7 +91,7 @@ def choose_series(
     block = replace(block, pre=block.pre or options.pre, indexes=block.indexes.overlaid_with(options.indexes))
     settings, name = cell.settings, cell.config
     if options.config:
-        settings = _adjusted(settings, options.config, block)
+        settings = _adjusted(settings, options.config, block, plan.cases[cell.case].code == "script")
         name = "custom" if name == "default" else f"{name}+custom"
     case = plan.cases[cell.case]
     return Series(replace(plan, cases={case.name: case}), case, block, cell.device, name, settings, source)
@@ -135,11 +135,11 @@ def _several(cells: Sequence[Cell]) -> BadInput:
     return BadInput(f"{len(cells)} series match, and one is needed. Pick one of:", "\n  ".join(lines))
 
 
-def _adjusted(settings: Settings, typed: Sequence[str], block: Block) -> Settings:
+def _adjusted(settings: Settings, typed: Sequence[str], block: Block, is_open: bool) -> Settings:
     adjusted = dict(settings)
     try:
         for key, text in typed_settings(typed).items():
-            value = block.framework.parse_setting(key, text)
+            value = read_setting(block.framework, key, text, is_open)
             adjusted[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
     except BadInput as error:
         raise error.at(Location("--config")) from None

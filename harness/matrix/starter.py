@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from harness.domain.case import Model
-from harness.domain.plan import HUB_PREFIX
 from harness.frameworks import FRAMEWORKS
 
 
@@ -19,7 +18,8 @@ def starter_matrix(
     """`data` is a bare model's document, and `folder` is where the new file goes."""
     ((name, case),) = data["cases"].items()
     lines = [f"# yaml-language-server: $schema={schema_file}", "cases:", f"  {_flow(name)}:"]
-    lines.append(f"    model: {_path(case['model'], folder)}")
+    key = next(each for each in ("model", "module", "script") if each in case)
+    lines.append(f"    {key}: {_path(case[key], folder)}")
     lines += [f"    # takes {_one_line(spec.describe())}" for spec in model.inputs if not spec.optional]
     lines += [f"    # gives {_one_line(spec.describe())}" for spec in model.outputs]
     for key, absent in (("inputs", "generated from a seed"), ("expected", "the voted reference")):
@@ -47,7 +47,7 @@ def starter_matrix(
 
 
 def _path(typed: str, folder: Path) -> str:
-    return _flow(typed if typed.startswith(HUB_PREFIX) else os.path.relpath(typed, folder.resolve()))
+    return _flow(typed if "://" in typed else os.path.relpath(typed, folder.resolve()))
 
 
 def _one_line(text: str) -> str:

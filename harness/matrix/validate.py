@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from harness.errors import BadInput
 from harness.matrix.document import Document
-from harness.matrix.schema import BadKey, MatrixFile
+from harness.matrix.schema import MatrixFile
+from harness.matrix.sections import BadKey
 
 EXAMPLES = {
     "cases": "cases: {my-model: {model: model.onnx}}",
@@ -29,8 +30,15 @@ EXAMPLES = {
     "memory": "memory: 4g",
     "isolation": "isolation: docker",
     "seed": "seed: 1",
+    "compare": "compare: {embedding: cosine, logits: {method: top-k, k: 5}}",
+    "generate": "generate: {x: {range: [0, 255]}}",
+    "size": "size: [480, 640]",
+    "range": "range: [0, 255]",
+    "scale": "scale: 1/255",
 }
+UNION_TAGS = ("text", "mapping", "list", "*")
 WANTED = {
+    "tuple_type": "a list of two",
     "dict_type": "a mapping",
     "model_type": "a mapping",
     "list_type": "a list",
@@ -52,11 +60,14 @@ def validate(document: Document) -> MatrixFile:
 
 
 def _explain(problem: dict[str, Any], document: Document) -> BadInput:
-    path = problem["loc"]
+    # pydantic adds the names of union members to the path.
+    path: tuple[str | int, ...] = ()
+    for part in problem["loc"]:
+        if part not in UNION_TAGS or (*path, part) in document.locations:
+            path += (part,)
     cause = problem.get("ctx", {}).get("error")
     if isinstance(cause, BadKey):
         return cause.error.at(document.locate(*path, cause.key))
-    # pydantic adds the names of union members to the path.
     keys = [str(part) for length, part in enumerate(path, 1) if path[:length] in document.locations]
     name = f"`{'.'.join(keys)}`" if keys else "the matrix"
     if problem["type"] == "missing":

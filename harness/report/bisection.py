@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from harness.domain.investigation import Bisection, ListedRelease, SeriesIdentity, Transition
+from harness.gist import is_like
 from harness.report.findings import MESSAGE_LIMIT, VERBS
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
 
@@ -23,14 +24,13 @@ def title_of(series: SeriesIdentity) -> str:
 def sentences(found: Bisection) -> list[str]:
     tested = [each for each in found.releases if each.status not in (None, *UNTESTABLE)]
     parts = list(_wrong_ends(found))
-    has_stopped = found.wrong_ends and any(each.status is None for each in found.releases)
     if found.flaky:
         parts += _flaky(found, tested)
-    elif tested and (found.answered or not found.wrong_ends) and not has_stopped:
+    elif tested and (found.answered or not found.wrong_ends):
         parts += _spans(found, tested)
     for change in found.symptom_changes:
         where = _where(change.before, change.after, change.untested)
-        parts.append(f"The symptom changes {where}, from {change.was} to {change.now}.")
+        parts.append(f"The symptom changes {where}, from {_symptom(change.was)} to {_symptom(change.now)}.")
     return [one_line(part) for part in (*parts, *_untestable(found))]
 
 
@@ -53,6 +53,10 @@ def _described(release: ListedRelease) -> str:
         return "not tested"
     symptom = "" if release.symptom in (None, "wrong values") else release.symptom or ""
     return release.status + (f" {symptom}" if symptom.startswith("at ") else symptom and f": {symptom}")
+
+
+def _symptom(words: str) -> str:
+    return f"a failure {words}" if words.startswith("at ") else words
 
 
 def _mark(transition: Transition) -> str:
@@ -125,16 +129,22 @@ def _spans(found: Bisection, tested: Sequence[ListedRelease]) -> Iterator[str]:
             )
         elif kind == "failing":
             yield f"{_range(found, span, start, end)} {_nearest_good(start, end)}".strip()
-            yield _behaviour(span[0])
+            yield _behaviour(quoted := span[0])
             for each in span[1:]:
                 if change := into.get(each.version):
                     where = _where(change.before, change.after, change.untested)
                     how = f"from {change.was} to {change.now}"
                     yield f"The failure changes {where}, {how}. {_behaviour(each)}"
+                elif each.status == "error" and not is_like(quoted.message or "", each.message or ""):
+                    yield f"By {each.version} it may be another bug. {_behaviour(each)}"
+                else:
+                    continue
+                quoted = each
     for transition in found.transitions:
         if transition.untested:
             between = f"{transition.before} and {transition.after}"
-            yield f"The boundary between {between} is blurred: {joined(transition.untested)} can't be tested."
+            names = releases_named(transition.untested)
+            yield f"The boundary between {between} is blurred: {names} went untested."
 
 
 def _range(
@@ -150,11 +160,11 @@ def _range(
     elif start is not None:
         parts.append(f"broken from {start.after}, the first release to support it")
     elif not is_confined:
-        parts.append(f"already broken in {span[0].version}, the oldest release tested")
+        parts.append(f"already broken in {span[0].version}, the oldest release that could be judged")
     if end is not None and end.now == "pass":
         parts.append(f"fixed {_where(end.before, end.after, end.untested)}")
     elif end is None and not is_confined:
-        parts.append(f"not fixed as of {span[-1].version}, the newest release tested")
+        parts.append(f"not fixed as of {span[-1].version}, the newest release that could be judged")
     text = ", ".join(parts) or f"broken in {span[0].version}"
     other_side = "a fix" if end is None else "where it came in"
     advice = f" Leave out --good to look for {other_side}." if is_confined and None in (start, end) else ""

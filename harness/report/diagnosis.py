@@ -36,7 +36,9 @@ def workarounds(found: Diagnosis) -> list[str]:
         f"{'It is also cured by' if position else 'The narrowest cure is'} {cure.change}.{_cost(cure.cost)}"
         for position, cure in enumerate(found.cures)
     ]
-    if found.tried and not found.cures:
+    if not found.tried_all:
+        parts.append("The budget ended before every flag was tried; raise --budget.")
+    elif found.tried and not found.cures:
         parts.append(f"No flag cures it in {found.version}. Tried: {'; '.join(found.tried)}.")
     parts += [_false_cure(each, found) for each in found.false_cures]
     return parts + [_pairing(pair) for pair in found.pairs]
@@ -96,7 +98,7 @@ def _false_cure(attempt: Attempt, found: Diagnosis) -> str:
 
 def _pairing(pair: Pairing) -> str:
     if pair.status == pair.without == "pass":
-        return f"{pair.version} is right with {pair.change} and without, so there the flag is not needed."
+        return f"{pair.version} is right both with and without {pair.change}, so there it is not needed."
     if pair.status == "pass":
         return f"{pair.version} is right with {pair.change}, and needs it: without, it gives {pair.without}."
     if pair.without == "pass":

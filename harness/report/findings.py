@@ -31,6 +31,7 @@ def findings(run: Run) -> list[str]:
         list(_inconclusive(run.cells)),
         list(_ignored_flags(run.cells)),
         list(_card_notes(run.cells)),
+        list(_pictures(run.cells)),
     )
     sentences = []
     for kind in kinds:
@@ -168,6 +169,10 @@ def _card_notes(cells: Sequence[CellResult]) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         notes = list(cell.warnings)
+        if cell.model_format == "script" and cell.runs and cell.placement == "unproved":
+            notes.append(
+                f"the device could not be proved: {cell.case} is a script, and may have run on the CPU"
+            )
         if cell.placement == "partial" and cell.cpu_nodes:
             listing = ", ".join(cell.cpu_nodes[:MOST_NODES]) + (
                 ", ..." if cell.cpu_nodes[MOST_NODES:] else ""
@@ -177,3 +182,16 @@ def _card_notes(cells: Sequence[CellResult]) -> Iterator[str]:
             groups[cell.block, cell.device, note].append(cell)
     for (block, device, note), group in groups.items():
         yield sentence(f"In {block} {_releases(group)}, on {device}, {note}")
+
+
+def _pictures(cells: Sequence[CellResult]) -> Iterator[str]:
+    drawn = [
+        (cell, name)
+        for cell in cells
+        if not cell.known
+        for output in cell.outputs
+        for name in output.pictures
+    ]
+    if drawn:
+        cell, name = min(drawn, key=lambda each: each[1].startswith("difference"))
+        yield f"Pictures of what differs are with the results, such as {cell.folder}/{name}"

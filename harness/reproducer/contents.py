@@ -16,11 +16,25 @@ INPUTS = "inputs.npz"
 EXPECTED = "expected.npz"
 REQUIREMENTS = "requirements.txt"
 DOCKERFILE = "Dockerfile"
+CODE, LOADER = "code", "loader"
+"""Folders: the user's own files, and what loads them."""
 MODEL_FILES = tuple(
     f"model.{each}" for each in ("onnx", "onnx.data", "xml", "bin", "pdmodel", "json", "pdiparams")
 )
-EVERY_FILE = (SCRIPT, ISSUE, INPUTS, EXPECTED, REQUIREMENTS, DOCKERFILE, *MODEL_FILES)
+EVERY_FILE = (SCRIPT, ISSUE, INPUTS, EXPECTED, REQUIREMENTS, DOCKERFILE, CODE, LOADER, *MODEL_FILES)
 LEAST_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """The script and what it reads."""
+
+    folder: Path
+    model: str
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(path for path in self.folder.rglob("*") if path.is_file())
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,8 @@ class Specimen:
     package: str
     version: str
     is_flaky: bool
+    error: str | None
+    """Its message, where the fault is an exception."""
 
     @property
     def processes(self) -> int:

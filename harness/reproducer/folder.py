@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from harness.domain.case import CODE_FORMATS
 from harness.domain.investigation import Diagnosis
 from harness.domain.plan import ContainerSpec, GivenImage
 from harness.domain.results import HostInfo
 from harness.errors import BadInput, Location
 from harness.frameworks import FRAMEWORKS
+from harness.gist import LEAST_SHARED, words_of
 from harness.reproducer import contents
-from harness.reproducer.contents import Specimen
+from harness.reproducer.contents import Runnable, Specimen
 from harness.reproducer.issue import SIGNATURE, issue_text
 from harness.reproducer.model_files import copy_model, write_tensors
 from harness.reproducer.privacy import Redactor
@@ -25,7 +27,7 @@ def check_destination(out: Path, sources: Iterable[Path]) -> None:
     taken = [out / name for name in contents.EVERY_FILE if os.path.lexists(out / name)]
     issue = out / contents.ISSUE
     is_ours = issue.is_file() and SIGNATURE.encode() in issue.read_bytes()
-    is_read = {path.resolve() for path in taken} & {path.resolve() for path in sources}
+    is_read = any(source.resolve().is_relative_to(path.resolve()) for source in sources for path in taken)
     if taken and (is_read or not is_ours):
         raise BadInput(f"{taken[0]} would be replaced", "Name a new folder.", Location("--out"))
     nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
@@ -33,49 +35,60 @@ def check_destination(out: Path, sources: Iterable[Path]) -> None:
         raise BadInput(f"can't write in {nearest}", "Name a folder that you can write to.", Location("--out"))
 
 
-def write_runnable(specimen: Specimen, folder: Path, redactor: Redactor) -> list[Path]:
-    """The script and what it reads. The model's file comes first."""
-    files = copy_model(specimen.case.model, folder, redactor)
-    files.append(write_tensors(specimen.case.inputs, folder / contents.INPUTS, redactor))
-    files.append(write_tensors(specimen.expected, folder / contents.EXPECTED, redactor))
-    (folder / contents.SCRIPT).write_text(_script(specimen, files[0].name, redactor), encoding="utf-8")
-    return [*files, folder / contents.SCRIPT]
+def write_runnable(specimen: Specimen, folder: Path, redactor: Redactor) -> Runnable:
+    case = specimen.case
+    rename = redactor.name if case.model.format == "onnx" else redactor.path
+    model = copy_model(case.model, case.spec.files, folder, redactor).relative_to(folder).as_posix()
+    write_tensors(case.inputs, folder / contents.INPUTS, rename)
+    write_tensors(specimen.expected, folder / contents.EXPECTED, rename)
+    (folder / contents.SCRIPT).write_text(_script(specimen, model, redactor, rename), encoding="utf-8")
+    return Runnable(folder, model)
 
 
 def publish(
-    files: Sequence[Path], specimen: Specimen, found: Diagnosis, host: HostInfo, out: Path, redactor: Redactor
+    runnable: Runnable, specimen: Specimen, found: Diagnosis, host: HostInfo, out: Path, redactor: Redactor
 ) -> None:
     texts = {
-        contents.ISSUE: issue_text(found, specimen, files, host, redactor),
+        contents.ISSUE: issue_text(found, specimen, runnable, host, redactor),
         contents.REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in _pins(specimen).items()),
         contents.DOCKERFILE: _dockerfile(specimen, redactor),
     }
     out.mkdir(parents=True, exist_ok=True)
-    for name in contents.EVERY_FILE:
-        (out / name).unlink(missing_ok=True)
+    for path in (out / name for name in contents.EVERY_FILE):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
     for name, text in texts.items():
         (out / name).write_text(text, encoding="utf-8")
-    for path in files:
-        shutil.copyfile(path, out / path.name)
+    for path in runnable.files:
+        (target := out / path.relative_to(runnable.folder)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
 
 
-def _script(specimen: Specimen, model: str, redactor: Redactor) -> str:
-    cell, framework = specimen.cell, FRAMEWORKS[specimen.cell.framework]
+def _script(specimen: Specimen, path: str, redactor: Redactor, rename: Callable[[str], str]) -> str:
+    cell, framework, model = specimen.cell, FRAMEWORKS[specimen.cell.framework], specimen.case.model
     config, workaround = redactor.data(cell.settings), redactor.data(specimen.workaround)
     return fill(
         contents.SCRIPT,
         framework=framework,
+        part="script" if model.format == "script" else framework.name,
         release=f"{specimen.package} {specimen.version}",
         device=framework.device(cell.device).target,
-        model=model,
-        outputs=[redactor.name(output.name) for output in specimen.case.model.outputs],
+        model=path,
+        is_code=model.format in CODE_FORMATS,
+        function=model.function,
+        input_names=list(specimen.case.inputs),
+        output_names=list(model.output_names),
+        outputs=list(map(rename, [output.name for output in model.outputs] or specimen.expected)),
         config=config,
         workaround=workaround,
         keys=list({**config, **(workaround or {})}),
         tolerances={
-            redactor.name(name): tuple(float(f"{each:.3g}") for each in pair)
+            rename(name): tuple(float(f"{each:.3g}") for each in pair)
             for name, pair in specimen.tolerances.items()
         },
+        error_words=" ".join(sorted(words_of(redactor.text(specimen.error or "")) - {"USER"})),
+        least_shared=LEAST_SHARED,
         processes=specimen.processes,
         least_runs=contents.LEAST_RUNS,
         timeout_s=specimen.case.spec.timeout_s,
@@ -101,6 +114,7 @@ def _dockerfile(specimen: Specimen, redactor: Redactor) -> str:
     return fill(
         contents.DOCKERFILE,
         image=redactor.text(image.reference) if isinstance(image, GivenImage) else None,
+        requirements=[redactor.text(each) for each in getattr(place, "requirements", ()) if "/" not in each],
         interpreter=redactor.text(python or "python3"),
         python=".".join(specimen.environment.python.split(".")[:2]),
         libraries=" ".join(framework.system_libraries.values()),

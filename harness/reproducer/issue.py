@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import harness
+from harness.domain.case import CODE_FORMATS
 from harness.domain.investigation import Diagnosis
 from harness.domain.plan import ContainerSpec, DockerfileImage, InterpreterSpec
 from harness.domain.results import HostInfo
@@ -15,7 +15,7 @@ from harness.report import bisection, diagnosis
 from harness.report.findings import VERBS
 from harness.report.formats import listing
 from harness.report.text import joined, markdown, one_line, printable
-from harness.reproducer.contents import Specimen
+from harness.reproducer.contents import Runnable, Specimen
 from harness.reproducer.drawing import listing_of, picture_of
 from harness.reproducer.privacy import Redactor
 from harness.reproducer.templating import fill
@@ -38,7 +38,7 @@ MESSAGE_LIMIT = 2000
 
 
 def issue_text(
-    found: Diagnosis, specimen: Specimen, files: Sequence[Path], host: HostInfo, redactor: Redactor
+    found: Diagnosis, specimen: Specimen, runnable: Runnable, host: HostInfo, redactor: Redactor
 ) -> str:
     found = Diagnosis.model_validate(_redacted(found.model_dump(), redactor))
     is_onnx = specimen.case.model.format == "onnx"
@@ -54,9 +54,10 @@ def issue_text(
         table=listing(bisection.strip(releases), bisection.STRIP_HEADERS, "markdown") if releases else "",
         workarounds=_lines(diagnosis.workarounds(found)),
         reduction=_lines(diagnosis.reduction(found)),
-        listing=_fenced(listing_of(files[0])) if is_onnx else "",
-        picture="\n".join(picture_of(files[0])) if is_onnx else "",
-        model=files[0].name,
+        listing=_fenced(listing_of(runnable.folder / runnable.model)) if is_onnx else "",
+        picture="\n".join(picture_of(runnable.folder / runnable.model)) if is_onnx else "",
+        model=runnable.model,
+        is_code=specimen.case.model.format in CODE_FORMATS,
         has_workaround=specimen.workaround is not None,
         checks=_lines(diagnosis.script_checks(found)),
         notes=_lines(diagnosis.notes(found)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -18,22 +19,12 @@ from harness.frameworks.remedies import flattened
 ANY_HOME = r"(?:/home|/Users|[A-Za-z]:\\+Users)[/\\]+[^/\\\s\"'<>\x00-\x1f]+"
 # Paddle stores the Python stack that made each operator.
 STACK_FOLDER = r'(?<=File ")[^"\x00-\x1f]*[/\\](?!")|(?<=File \\")[^"\x00-\x1f]*[/\\](?!")'
-SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|[_.])(API)?KEY($|_)|PROXY", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"TOKEN(?![A-Z]|_(IDS?|TYPE))|SECRET|PASSW|CREDENTIAL|AUTH|(^|[_.])(API)?KEY($|_)|PROXY", re.IGNORECASE
+)
 SHORTEST_SECRET = 6
 # They identify nobody, and are ordinary words in a framework's messages.
-COMMON_USERS = {
-    "root",
-    "user",
-    "admin",
-    "ubuntu",
-    "runner",
-    "test",
-    "app",
-    "dev",
-    "node",
-    "model",
-    *FRAMEWORKS,
-}
+COMMON_USERS = {"root", "user", "admin", "ubuntu", "runner", "test", "dev", "node", "model", *FRAMEWORKS}
 
 
 class Redactor:
@@ -43,6 +34,7 @@ class Redactor:
         }
         self._folders = _any_folder(name for name in named if name.count("/") > 1)
         self._homes = f"{ANY_HOME}|{_any_folder([os.path.expanduser('~')])}"
+        self._salt = os.urandom(16)
         self._user = r"(?!)"
         with suppress(OSError, KeyError):
             if len(user := getpass.getuser()) > 2 and user.lower() not in COMMON_USERS:
@@ -56,6 +48,11 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, "[removed]")
         text = re.sub(r"(?<=://)(\S+)\?\S+", r"\1", without_credentials(text))
+        text = re.sub(
+            r"(\S+)=\S+",
+            lambda found: f"{found[1]}=[removed]" if SECRET_NAME.search(found[1]) else found[0],
+            text,
+        )
         for pattern, stand_in in ((self._folders, "."), (self._homes, "~"), (self._user, "USER")):
             text = re.sub(pattern, stand_in, text)
         return text
@@ -69,12 +66,25 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
     def masked(self, content: bytes) -> bytes:
-        """At the same length, so that a binary format stays whole, and names that were equal stay so."""
-        pattern = "|".join((STACK_FOLDER, self._folders, self._homes, self._user)).encode()
-        return re.sub(pattern, lambda found: re.sub(rb"[^/\\]", b"x", found[0]), content)
+        """Paths only, since a user's name may be a word that the format needs."""
+        in_a_path = rf"(?<=[/\\]){self._user}(?=[/\\])"
+        return re.sub(
+            "|".join((STACK_FOLDER, self._folders, self._homes, in_a_path)).encode(), self._mask, content
+        )
+
+    def path(self, text: str) -> str:
+        return self.masked(text.encode()).decode()
 
     def name(self, name: str) -> str:
-        return self.masked(name.encode()).decode()
+        """For a name that means nothing but itself."""
+        return re.sub(self._user.encode(), self._mask, self.masked(name.encode())).decode()
+
+    def _mask(self, found: re.Match[bytes]) -> bytes:
+        """Of the same length, so that a binary format stays whole; and one to one, so that a graph does."""
+        noise = hashlib.shake_128(self._salt + found[0]).digest(len(found[0]))
+        return bytes(
+            old if old in b"/\\" else ord("a") + new % 26 for old, new in zip(found[0], noise, strict=True)
+        )
 
 
 def _any_folder(folders: Iterable[str]) -> str:

@@ -19,9 +19,10 @@ def code_fingerprint() -> str:
 
 def case_key(case: Case, reference: Reference, host: HostInfo) -> str:
     """The part that a case's cells share."""
-    right = {name: hash_files([path]) for name, path in reference.outputs.items()}
-    judged_by = (reference.description, right, case.spec.tolerance, case.spec.timeout_s)
-    return hash_values(code_fingerprint(), case.hashes, judged_by, host.model_dump())
+    spec, sets = case.spec, (reference, *reference.further_sets)
+    right = [{name: hash_files([path]) for name, path in each.outputs.items()} for each in sets]
+    judged_by = (reference.description, right, spec.tolerance, spec.timeout_s, spec.compare, spec.outputs)
+    return hash_values(code_fingerprint(), case.hashes, case.model.function, judged_by, host.model_dump())
 
 
 def cell_key(cell: Cell, shared: str, environment_fingerprint: str) -> str:

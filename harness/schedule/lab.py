@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness.domain.case import Case
+from harness.domain.formats import model_for
 from harness.domain.plan import (
     Cell,
     ContainerSpec,
@@ -34,7 +35,6 @@ from harness.envs.processes import Processes
 from harness.envs.virtualenv import VirtualEnv
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
-from harness.schedule.control import control_case
 from harness.schedule.pool import WorkerPool
 from harness.schedule.progress import Progress
 from harness.schedule.quiet import Quiet
@@ -60,7 +60,7 @@ class Lab:
     def obstacle(self, cell: Cell, case: Case) -> Failure | None:
         """Why a cell can't run, where that is known before anything is downloaded."""
         framework = FRAMEWORKS[cell.framework]
-        if case.model.format not in framework.formats:
+        if model_for(case, framework.formats, cell.settings).format not in (*framework.formats, "script"):
             message = f"{framework.name} does not read {case.model.path.suffix} models"
             return Failure(kind="unsupported", stage="load", message=message, lack="format")
         if case.obstacle is not None:
@@ -116,8 +116,7 @@ class Lab:
         self._environments.append(environment)
         self._pools.append(pool)
         framework = FRAMEWORKS[spec.framework]
-        control = control_case(framework, self.scratch / uuid.uuid4().hex)
-        return Station(environment, framework, pool, control, self.quiet, self.host)
+        return Station(environment, framework, pool, self.scratch / uuid.uuid4().hex, self.quiet, self.host)
 
     def _evaluator_site(self, variables: Mapping[str, str]) -> LocalSite:
         # The worker starts in another folder, and the host may have found onnx through a relative path.

@@ -11,6 +11,7 @@ import numpy as np
 
 from harness.domain.case import Case, Reference, open_tensor
 from harness.domain.outcome import Outcome, job_for
+from harness.domain.plan import Settings
 from harness.errors import Unavailable
 from harness.judge.rounding import RoundingProbe, shake
 from harness.judge.tolerance import Context
@@ -18,14 +19,16 @@ from harness.judge.verdict import Verdict, context_for, judge_cell
 from harness.schedule.station import Station
 
 
-def judge_with_care(outcome: Outcome, case: Case, reference: Reference, station: Station) -> Verdict:
+def judge_with_care(
+    outcome: Outcome, case: Case, reference: Reference, station: Station, settings: Settings
+) -> Verdict:
     verdict = judge_cell(outcome, case, reference, station.framework)
     context = context_for(case, outcome.observation.precision)
     is_off = any(output.status != "pass" and output.max_abs_error for output in verdict.outputs)
     if not is_off or context.precision == "f32" or context.user is not None or verdict.status == "fallback":
         return verdict
     with suppress(Unavailable), tempfile.TemporaryDirectory(dir=outcome.folder) as folder:
-        job = job_for(case, "cpu", station.framework.plainest, "once")
+        job = job_for(case, "cpu", station.framework.plainest_for(case.model.format, settings), "once")
         probed = station.run(replace(job, second_inputs=_shaken_inputs(case, context, Path(folder))))
         if probed.failure is None:
             probe = RoundingProbe(probed.variants[0].outputs, probed.second_outputs or {})

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness.domain.case import Reference
 from harness.domain.outcome import Outcome
 from harness.domain.plan import Cell, KnownFailure
 from harness.domain.results import CellResult, Gpu, HostInfo, Latency
@@ -87,18 +84,3 @@ def with_known(result: CellResult, cell: Cell, known: tuple[KnownFailure, ...]) 
 def latency_of(samples_ms: tuple[float, ...], contended: bool) -> Latency:
     median, p90 = np.percentile(samples_ms, [50, 90])
     return Latency(median_ms=median, p90_ms=p90, samples=len(samples_ms), contended=contended)
-
-
-def attachments(
-    outcome: Outcome, verdict: Verdict | None, reference: Reference, log_name: str
-) -> dict[str, str | Path]:
-    """The log, and the two sides of each output that did not pass, numbered as in `outputs`."""
-    files: dict[str, str | Path] = {log_name: outcome.log} if outcome.log else {}
-    for position, output in enumerate(verdict.outputs if verdict else ()):
-        if verdict and output.name in verdict.evidence:
-            files[f"output-{position}.npy"] = verdict.evidence[output.name]
-            if output.name in reference.outputs:
-                files[f"reference-{position}.npy"] = reference.outputs[output.name]
-    if outcome.samples_ms:
-        files["samples-ms.json"] = json.dumps([round(sample, 6) for sample in outcome.samples_ms])
-    return files

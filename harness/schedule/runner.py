@@ -18,9 +18,10 @@ from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.judge.second_look import second_look
 from harness.judge.support import lost_support
-from harness.judge.verdict import judge_failure
+from harness.judge.verdict import Verdict, judge_failure
 from harness.schedule import recording
-from harness.schedule.checking import check_cell
+from harness.schedule.checking import Checked, as_cell_sees, check_cell
+from harness.schedule.evidence import with_evidence
 from harness.schedule.keys import case_key, cell_key, is_reusable
 from harness.schedule.lab import Lab, import_ahead
 from harness.schedule.probing import judge_with_care
@@ -123,28 +124,31 @@ class Runner:
             self._finish(self._writer.adopt(result, self._earlier_folder))
             return
         checked = check_cell(cell, case, reference, station)
-        files = recording.attachments(checked.outcome, checked.verdict, reference, "log.txt")
-        self._add(cell, checked.result.model_copy(update={"key": key}), files)
+        result, files = with_evidence(checked)
+        self._add(cell, result.model_copy(update={"key": key}), files)
         checked.outcome.discard()
 
     def _time_cell(self, cell: Cell, station: Station) -> None:
-        result, reference = self._results[cell.id], self._references[cell.case].result()[0]
+        result = self._results[cell.id]
+        case, reference = as_cell_sees(cell, self._cases[cell.case], self._references[cell.case].result()[0])
         try:
             with self._lab.quiet.hold(alone=True) as was_alone:
-                outcome = station.run_now(job_for(self._cases[cell.case], cell.device, cell.settings, "time"))
+                outcome = station.run_now(job_for(case, cell.device, cell.settings, "time"))
         except Unavailable as error:
             self._progress.warn(f"{cell.id} was not timed: {error}")
             return
         # A race that hid while the cores were busy may show now.
-        timed = judge_with_care(outcome, self._cases[cell.case], reference, station)
-        revised = second_look(result, timed, outcome.failure)
+        timed = judge_with_care(outcome, case, reference, station, cell.settings)
+        revised = second_look(result, timed, outcome.failure) if result.input_set == 0 else None
         changes = recording.verdict_fields(revised) if revised else {}
         if outcome.failure is None and timed.status != "fallback":
             changes["latency"] = recording.latency_of(outcome.samples_ms, contended=not was_alone)
         elif revised is None:
             self._progress.warn(f"{cell.id} was not timed: {timed.message}")
-        files = recording.attachments(outcome, revised, reference, "timing-log.txt")
-        self._update(cell, result.model_copy(update=changes), files)
+        checked = Checked(
+            result.model_copy(update=changes), outcome, revised or Verdict("pass"), case, reference
+        )
+        self._update(cell, *with_evidence(checked, "timing-log.txt"))
         outcome.discard()
 
     def _record_failure(self, cell: Cell, failure: Failure) -> None:

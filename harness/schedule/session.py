@@ -9,9 +9,9 @@ from pathlib import Path
 
 import harness
 from harness.cases.prepare import prepare_case
-from harness.domain.case import Case
+from harness.domain.case import CODE_FORMATS, Case
 from harness.domain.packages import ReleaseSource
-from harness.domain.plan import HUB_PREFIX, Plan
+from harness.domain.plan import Plan, shown_address
 from harness.domain.results import CaseInfo, HostInfo, Run, RunHeader
 from harness.envs.cache import Cache
 from harness.envs.hardware import describe_host
@@ -41,16 +41,20 @@ def check_cases(plan: Plan, cache: Cache) -> None:
     """Everything that can be checked without downloading."""
     with cache.scratch() as scratch:
         for position, spec in enumerate(plan.cases.values()):
-            if not spec.model.startswith(HUB_PREFIX):
+            if not spec.addresses:
                 prepare_case(spec, scratch / f"case-{position}", cache.models)
 
 
 def prepare_cases(plan: Plan, scratch: Path, cache: Cache, progress: Progress) -> dict[str, Case]:
     cases = {}
     for position, (name, spec) in enumerate(plan.cases.items()):
-        if spec.model.startswith(HUB_PREFIX):
-            progress.say(f"fetching {spec.model}")
+        for address in spec.addresses:
+            progress.say(f"fetching {shown_address(address)}")
         cases[name] = prepare_case(spec, scratch / f"case-{position}", cache.models)
+    if with_code := [name for name, case in cases.items() if case.model.format in CODE_FORMATS]:
+        progress.warn(
+            f"this matrix runs code ({', '.join(with_code)}), with your permissions unless in a container"
+        )
     return cases
 
 
@@ -96,7 +100,7 @@ def header_for(plan: Plan, cases: Mapping[str, Case], host: HostInfo, strict: bo
         host=host,
         cases={
             name: CaseInfo(
-                model=case.spec.model,
+                model=shown_address(case.spec.model),
                 hashes=dict(case.hashes),
                 inputs=list(case.inputs),
                 notes=list(case.notes),

@@ -6,8 +6,9 @@ import threading
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
-from harness.domain.case import Case
+from harness.domain.case import CODE_FORMATS
 from harness.domain.outcome import Job, Outcome, job_for
 from harness.domain.results import EnvironmentInfo, HostInfo
 from harness.envs.client import Hello
@@ -17,12 +18,13 @@ from harness.errors import Unavailable
 from harness.frameworks.description import Framework
 from harness.hashing import hash_values
 from harness.schedule.cards import LACKS_ARCHITECTURE, on_card
-from harness.schedule.control import control_fault
+from harness.schedule.control import control_case, control_fault
 from harness.schedule.pool import WorkerPool
 from harness.schedule.quiet import Quiet
 
 # Two cells on one card could run each other out of memory.
 ACCELERATOR = threading.Lock()
+PYTORCH_ADAPTERS = ("pytorch", "torch_export")
 
 
 class Station:
@@ -33,16 +35,18 @@ class Station:
         environment: Environment,
         framework: Framework,
         pool: WorkerPool,
-        control: Case,
+        folder: Path,
         quiet: Quiet,
         local: HostInfo,
     ) -> None:
         self.framework = framework
         self._environment = environment
         self._pool = pool
-        self._control = control
+        self._folder = folder
+        self._control = control_case(framework.formats, folder / "control")
         self._quiet = quiet
-        self._device_fault = cache(self._try_device)
+        self._control_on = cache(self._run_control)
+        self._converter_fault = cache(self._try_converter)
         with quiet.hold(alone=False):
             environment.prepare()
             self.host = environment.machine(local)
@@ -66,6 +70,12 @@ class Station:
     def run(self, job: Job) -> Outcome:
         if job.device != "cpu" and (fault := self._device_fault(job.device)):
             raise Unavailable(fault)
+        if self._adapter_for(job) not in (None, "script", *PYTORCH_ADAPTERS) and (
+            fault := self._converter_fault()
+        ):
+            raise Unavailable(fault)
+        if job.model.format == "script":
+            self._control_on(job.device)
         with self._quiet.hold(alone=False):
             return self.run_now(job)
 
@@ -75,9 +85,12 @@ class Station:
         card = gpu_for(device.hardware, self.host, device.card)
         variables = self._environment.selecting(card) if card and device.card is not None else {}
         settings = {**job.settings, "env": {**variables, **job.settings.get("env", {})}}
+        placed = replace(job, device=device.target, settings=settings, adapter=self._adapter_for(job))
         with nullcontext() if job.device == "cpu" else ACCELERATOR:
-            outcome = self._pool.run(replace(job, device=device.target, settings=settings), device.fork_safe)
-        return on_card(outcome, card)
+            outcome = self._pool.run(placed, device.fork_safe)
+        return on_card(
+            self._as_control_ran(outcome, job.device) if placed.adapter == "script" else outcome, card
+        )
 
     def rest(self) -> None:
         self._pool.rest()
@@ -94,10 +107,38 @@ class Station:
             raise Unavailable(cause, error.log) from None
         return hello
 
-    def _try_device(self, device: str) -> str | None:
-        """Only a failure to run counts. Wrong values on a device are what the user came to find."""
+    def _adapter_for(self, job: Job) -> str | None:
+        if job.adapter or job.program or job.model.format not in CODE_FORMATS:
+            return job.adapter
+        return "script" if job.model.format == "script" else self.framework.converter
+
+    def _as_control_ran(self, outcome: Outcome, device: str) -> Outcome:
+        """A script can't be asked how it ran. The control model shows what this build does by default."""
+        seen, usual = outcome.observation, self._control_on(device).observation
+        changes = {} if seen.knows_precision else {"precision": usual.precision}
+        placement = {"placement": "none"} if usual.placement == "none" else {}
+        return replace(outcome, observation=seen.model_copy(update={**changes, **placement}))
+
+    def _try_converter(self) -> str | None:
+        """A converter and a PyTorch of different ages may not work together at all."""
+        control = control_case(("module",), self._folder / "module")
         with self._quiet.hold(alone=False):
-            failure = self.run_now(job_for(self._control, device, {}, "once")).failure
+            outcome = self.run_now(job_for(control, "cpu", self.framework.plainest, "once"))
+        fault = control_fault(outcome, control, self.framework)
+        if fault is None or (outcome.failure is not None and outcome.failure.lack == "format"):
+            return None
+        torch = self.info.packages.get("torch", "of any version")
+        return (
+            f"{self._environment.label} can't convert even its control module with PyTorch {torch}: {fault}"
+        )
+
+    def _run_control(self, device: str) -> Outcome:
+        with self._quiet.hold(alone=False):
+            return self.run_now(job_for(self._control, device, {}, "once"))
+
+    def _device_fault(self, device: str) -> str | None:
+        """Only a failure to run counts. Wrong values on a device are what the user came to find."""
+        failure = self._control_on(device).failure
         if failure is None or failure.kind == "unavailable":
             return failure.message if failure else None
         if LACKS_ARCHITECTURE.search(failure.message):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from typing import Any, Callable
 import numpy as np
 
 from . import protocol
-from .adapters.base import Adapter, DeviceMissing, Tensors, Unsupported
+from .adapters.base import Adapter, NotToBlame, Tensors, Unsupported
 from .variants import Variants, save_outputs
 
 # A race may show in one run of many. Small models get the most runs, and large ones the least.
@@ -33,6 +34,9 @@ def run_job(adapter_type: type[Adapter], folder: str) -> None:
             beside_model = os.path.dirname(job["model"])
             result["exit_status"] = subprocess.call([sys.executable, *job["program"]], cwd=beside_model)
         else:
+            job["framework_module"] = adapter_type.module.__name__.partition(".")[0]
+            if job["adapter"]:
+                adapter_type = importlib.import_module(".adapters." + job["adapter"], __package__).ADAPTER
             _measure(adapter_type, job, folder, stages, result)
     except Exception as error:
         traceback.print_exc()
@@ -43,7 +47,7 @@ def run_job(adapter_type: type[Adapter], folder: str) -> None:
 def _describe(error: Exception, stage: str) -> dict[str, Any]:
     if isinstance(error, Unsupported):
         return {"kind": "unsupported", "stage": stage, "message": str(error), "lack": error.lack}
-    if isinstance(error, DeviceMissing):
+    if isinstance(error, NotToBlame):
         return {"kind": "unavailable", "stage": stage, "message": str(error)}
     kind = "unavailable" if stage in protocol.OWN_STAGES else "exception"
     return {"kind": kind, "stage": stage, "message": f"{type(error).__name__}: {error}"}

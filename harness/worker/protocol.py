@@ -17,6 +17,7 @@ STAGE = "stage"
 RESULT = "result.json"
 EXIT = "exit.json"
 LOG = "log.txt"
+EXPORTED = "exported.onnx"
 BELL = b"\ninfermatrix-ready\n"
 HEARTBEAT_S = 10.0
 """During a job the worker writes a byte this often, so that the host can tell it from a dead one."""

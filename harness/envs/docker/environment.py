@@ -12,6 +12,7 @@ from harness.envs.client import Hello
 from harness.envs.docker.container import open_container
 from harness.envs.docker.dockerfile_image import dockerfile_image
 from harness.envs.docker.engine import is_remote
+from harness.envs.docker.extended_image import extended_image
 from harness.envs.docker.images import Image, Workshop, proxy_variables
 from harness.envs.docker.site import ContainerSite, Guest
 from harness.envs.docker.streams import pull
@@ -58,6 +59,10 @@ class ContainerEnvironment(Environment):
             self._image = Image(source.reference, pull(dock, source.reference, self._shop.say))
         self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
         self._python = [self._image.python] if self._image.python else self._find_python()
+        if self._spec.requirements:
+            self._guest.container.close()
+            self._image = extended_image(self._image, self._python, self._spec, self._shop)
+            self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
 
     def site(self, variables: Mapping[str, str]) -> ContainerSite:
         proxies = proxy_variables() if self._sandbox.network else {}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.envs.docker.container import Container, SocketLink
-from harness.envs.site import WORKER_FOLDER
+from harness.envs.site import WORKER_FOLDER, placed_beside
 from harness.errors import Unavailable
 from harness.hashing import hash_values
 from harness.worker import protocol
@@ -36,7 +35,7 @@ class Guest:
 
     def place(self, files: Sequence[Path]) -> list[str]:
         folder = f"{HOME}/{hash_values(files)[:16]}"
-        names = [f"{folder}/{_beside(path, files[0])}" for path in files]
+        names = [f"{folder}/{placed_beside(path, files[0])}" for path in files]
         with self._guard:
             if folder not in self._placed:
                 self.container.put(dict(zip(names, files, strict=True)))
@@ -48,11 +47,6 @@ class Guest:
         sources = WORKER_FOLDER.rglob("*.py")
         container.put({f"{HOME}/worker/{path.relative_to(WORKER_FOLDER)}": path for path in sources})
         return container
-
-
-def _beside(path: Path, first: Path) -> str:
-    relative = os.path.relpath(path, first.parent)
-    return path.name if relative.startswith("..") else relative
 
 
 @dataclass(frozen=True)

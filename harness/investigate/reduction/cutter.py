@@ -11,11 +11,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from harness.cases.onnx_files import save_model
+from harness.cases.input_sets import input_scale
 from harness.cases.onnx_lineage import all_nodes, trace
 from harness.cases.onnx_model import CARRIED_TYPES, read_onnx
-from harness.cases.prepare import input_scale
+from harness.cases.onnx_saving import save_model
 from harness.domain.case import Case, Tensor, open_tensor
+from harness.domain.sources import comparison_for
 from harness.domain.status import coarsest
 from harness.hashing import hash_values
 from harness.investigate.reduction.graph import Graph
@@ -124,8 +125,14 @@ class Cutter:
             replace(spec, precision=coarsest(spec.precision, *self._lineages[spec.name].precisions))
             for spec in model.outputs
         )
-        spec = replace(self._case.spec, name=f"part of {self._case.spec.name}", model=str(path), files=())
-        scale = input_scale({name: open_tensor(each) for name, each in fed.items()})
+        # A task's comparison is for the model's own outputs, and only while they are all there.
+        names = {spec.name for spec in outputs}
+        own = (
+            comparison_for(name, self._case.spec.compare) for name in names.intersection(self.graph.outputs)
+        )
+        compare = {lead: each for lead, each in own if names.issuperset((lead, *each.partners))}
+        spec = replace(self._case.spec, name=f"part of {self._case.spec.name}", files=(), compare=compare)
+        scale = input_scale(fed)
         hashes = {"model": hash_values(path)}
         return Case(spec, replace(model, outputs=outputs), fed, None, {}, scale, hashes)
 

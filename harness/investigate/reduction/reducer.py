@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -21,6 +21,7 @@ from harness.investigate.suspect import WRONG_VALUES, Suspect
 FLAKY_TRIES = 4
 FINAL_CHECKS = 3
 MOST_RECHECKED = 6
+MOST_MASKED = 4
 QUANTISERS = ("Quantize", "DynamicQuantize", "QLinear")
 
 
@@ -41,22 +42,25 @@ class Part:
 class Reducer:
     """Raises CannotReduce."""
 
-    def __init__(self, bench: Bench, suspect: Suspect, controls: Sequence[Cell], budget_s: float) -> None:
-        case = bench.subject.case
+    def __init__(
+        self, bench: Bench, whole: Subject, suspect: Suspect, controls: Sequence[Cell], budget_s: float
+    ) -> None:
+        case = whole.case
         if case.model.format != "onnx":
             raise CannotReduce(f"only ONNX graphs can be cut, and this is a {case.model.path.suffix} model")
-        runtime = trusted_runtime(bench, controls, must_agree=suspect.failure.status in WRONG_VALUES)
+        runtime = trusted_runtime(bench, whole, controls, must_agree=suspect.failure.status in WRONG_VALUES)
         if runtime is None:
             raise CannotReduce(
                 "no runtime gets the whole model right, so none can give the tensors inside it"
             )
         self._bench = bench
+        self._whole = whole
         self._suspect = suspect
         self._controls = controls
         self._cutter = Cutter(case)
         self._graph = self._cutter.graph
         self._budget = Budget(budget_s, expects_hangs=suspect.failure.status == "timeout")
-        self._tracer = Tracer(bench, self._cutter, runtime, self._budget)
+        self._tracer = Tracer(bench, case, self._cutter, runtime, self._budget)
         self._is_static = not self._cutter.has_dynamic_axes
         self._tolerance: UserTolerance | None = None
         self._parts: list[Part] = []
@@ -76,9 +80,15 @@ class Reducer:
                 kept = self._parts[-1].nodes
                 if 0 < len(rest := [node for node in kept if not is_spare(node)]) < len(kept):
                     self._attempt(rest)
-            # From the end, so that the first node to go wrong is the one that stays.
-            minimise(self._parts[-1].nodes[::-1], self._attempt)
-            self._parts[-1] = replace(self._parts[-1], is_minimal=True)
+            for _ in range(MOST_MASKED):
+                start = len(self._parts)
+                # From the end, so that the first node to go wrong is the one that stays.
+                minimise(self._parts[-1].nodes[::-1], self._attempt)
+                fewer, self._parts[start:] = self._parts[start:], []
+                if not fewer or not self._is_masked(fewer[-1], self._parts[-1]):
+                    self._parts += fewer
+                    self._parts[-1] = replace(self._parts[-1], is_minimal=True)
+                    break
         if not self._parts:
             raise CannotReduce(f"the budget of {self._budget.seconds:g} s ended first; raise --budget")
 
@@ -87,13 +97,25 @@ class Reducer:
         everything = range(self._count)
         if not self._accept(everything):
             # The user's tolerance was set for the outputs, so tensors inside get it only if they must.
-            self._tolerance = self._bench.subject.case.spec.tolerance
+            self._tolerance = self._whole.case.spec.tolerance
             if self._tolerance is None or not self._accept(everything):
                 raise CannotReduce("the failure did not recur in a copy of the whole graph")
         if not self._is_static:
             self._is_static = True
             self._is_static = self._accept(everything)
         self._follow_wrong_output()
+
+    def _is_masked(self, part: Part, around: Part) -> bool:
+        """Whether the outputs are just as wrong without it: a real bug, but not the one that the user sees.
+
+        If so, the graph without it is the newest part.
+        """
+        errors, count = _errors_at(around.failure, self._graph.outputs), len(self._parts)
+        if not errors or self._suspect.is_flaky or not self._accept(set(around.nodes) - set(part.nodes)):
+            return False
+        if _errors_at(self._parts[-1].failure, self._graph.outputs) != errors:
+            del self._parts[count:]
+        return len(self._parts) > count
 
     def _is_constant_node(self, node: int) -> bool:
         return self._graph.nodes[node].op_type == "Constant"
@@ -115,7 +137,7 @@ class Reducer:
         if 0 < len(cone := min(cones, key=len, default=[])) < len(part.nodes):
             self._accept(cone)
 
-    def _accept(self, nodes: Sequence[int]) -> bool:
+    def _accept(self, nodes: Collection[int]) -> bool:
         kept, folder = self._whole_tensors_only(nodes), self._bench.new_folder()
         part = None
         if kept and self._tracer.trace(self._graph.needs(kept)):
@@ -131,7 +153,7 @@ class Reducer:
         self._parts.append(part)
         return True
 
-    def _whole_tensors_only(self, nodes: Sequence[int]) -> tuple[int, ...]:
+    def _whole_tensors_only(self, nodes: Collection[int]) -> tuple[int, ...]:
         """Without the nodes that would leave a sequence, or the like, on the cut."""
         graph, kept = self._graph, set(nodes)
         while True:
@@ -190,3 +212,8 @@ class Reducer:
         checks = 1 if self._suspect.failure.status == "timeout" else FINAL_CHECKS
         failures = (self._failure(part.subject) is not None for _ in range(checks))
         return any(failures) if self._suspect.is_flaky else all(failures)
+
+
+def _errors_at(failure: CellResult, outputs: Collection[str]) -> list[tuple[str, int | None, str]]:
+    wrong = [each for each in failure.outputs if each.name in outputs and each.status in WRONG_VALUES]
+    return [(each.name, each.wrong_elements, f"{each.max_abs_error or 0:.2g}") for each in wrong]

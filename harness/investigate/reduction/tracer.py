@@ -17,7 +17,7 @@ from harness.domain.outcome import Job, Outcome, job_for
 from harness.domain.plan import Cell, EnvironmentSpec, Settings
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
-from harness.investigate.bench import Bench
+from harness.investigate.bench import Bench, Subject
 from harness.investigate.budget import Budget
 from harness.investigate.reduction.cutter import Cutter
 from harness.judge.verdict import judge_cell
@@ -38,9 +38,11 @@ class Runtime:
         return None
 
 
-def trusted_runtime(bench: Bench, controls: Sequence[Cell], must_agree: bool) -> Runtime | None:
+def trusted_runtime(
+    bench: Bench, whole: Subject, controls: Sequence[Cell], must_agree: bool
+) -> Runtime | None:
     """The first that gets the whole model right; or, where nobody knows what is right, runs it."""
-    case, reference = bench.subject.case, bench.subject.reference
+    case, reference = whole.case, whole.reference
     for runtime in _runtimes(bench, controls):
         if (outcome := runtime.once(case)) is None:
             continue
@@ -79,14 +81,14 @@ def _runtimes(bench: Bench, controls: Sequence[Cell]) -> Iterator[Runtime]:
 class Tracer:
     """A tensor is computed when it is first wanted, from the nearest that are known."""
 
-    def __init__(self, bench: Bench, cutter: Cutter, runtime: Runtime, budget: Budget) -> None:
+    def __init__(self, bench: Bench, whole: Case, cutter: Cutter, runtime: Runtime, budget: Budget) -> None:
         self.name = runtime.name
         self._bench = bench
         self._cutter = cutter
         self._runtime = runtime
         self._budget = budget
         self._store = bench.new_folder()
-        self.values: dict[str, Path] = dict(bench.subject.case.inputs)
+        self.values: dict[str, Path] = dict(whole.inputs)
         self._not_tensors: set[str] = set()
 
     def can_carry(self, name: str) -> bool:

@@ -55,6 +55,7 @@ def write_paddle() -> None:
 
 if __name__ == "__main__":
     np.save(HERE / "input.npy", X)
+    np.save(HERE / "kernel.npy", KERNEL)
     np.save(HERE / "expected.npy", Y)
     write_onnx()
     write_paddle()

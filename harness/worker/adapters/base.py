@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import gc
 import re
 import sys
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Iterator
 
 from .. import protocol
 
@@ -21,7 +22,11 @@ class Unsupported(Exception):
         self.lack = lack
 
 
-class DeviceMissing(Exception):
+class NotToBlame(Exception):
+    """It failed before the release under test had a say."""
+
+
+class DeviceMissing(NotToBlame):
     """The framework finds no such device on this machine, or was built without it."""
 
 
@@ -54,6 +59,23 @@ class Adapter(abc.ABC):
         # Leave the framework's import-time objects out of it: scanning them copies every forked page.
         vars(self).clear()
         gc.collect(1)
+
+
+@contextlib.contextmanager
+def blaming_the_setup(framework: str) -> Iterator[None]:
+    """For the user's code, which may need packages, files or a network that it was not given."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith(framework + "."):
+            raise
+        raise NotToBlame(f"{error}. Add its package to the case's `requirements`") from error
+    except FileNotFoundError as error:
+        raise NotToBlame(f"{error}. A container has only what the case lists under `files`") from error
+    except Exception as error:
+        if {"ConnectionError", "URLError", "gaierror"} & {kind.__name__ for kind in type(error).__mro__}:
+            raise NotToBlame(f"{error}. A container reaches the network only with `network: true`") from error
+        raise
 
 
 def read_back(key: str, requested: Any, actual: Any, took_effect: bool | None = None) -> dict[str, Any]:

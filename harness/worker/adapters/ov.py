@@ -42,17 +42,20 @@ class OpenVino(Adapter):
         device = self.device.upper()
         if device not in ("CPU", "AUTO") and not any(_serves(d, device) for d in self.core.available_devices):
             raise DeviceMissing(f"OpenVINO finds no {device}, only {', '.join(self.core.available_devices)}")
+        model = self.read_model()
+        self.enter_stage("compile")
+        self.compiled = self._compile(model, device)
+        self.request = self.compiled.create_infer_request()
+        self.input_names = {name for port in self.compiled.inputs for name in port.get_names()}
+        self.positions = self.output_positions()
+
+    def read_model(self) -> Any:
         path = self.job["model"]
         if self.settings.get("model_format") == "ir" and self.job["format"] == "onnx":
             self.enter_stage("convert")
             path = _convert_to_ir(path)
             self.enter_stage("load")
-        model = self.core.read_model(path)
-        self.enter_stage("compile")
-        self.compiled = self._compile(model, device)
-        self.request = self.compiled.create_infer_request()
-        self.input_names = {name for port in self.compiled.inputs for name in port.get_names()}
-        self.positions = self._output_positions()
+        return self.core.read_model(path)
 
     def _compile(self, model: Any, device: str) -> Any:
         properties = {_property(key): str(value) for key, value in self.settings.items() if self._passes(key)}
@@ -67,7 +70,7 @@ class OpenVino(Adapter):
         """Whether a setting is a property for this device. Only the CPU has a thread count."""
         return key != "model_format" and (key != "threads" or self.device == "cpu")
 
-    def _output_positions(self) -> dict[str, int]:
+    def output_positions(self) -> dict[str, int]:
         """By name where the name survived compiling, and otherwise by position."""
         named = {name: i for i, port in enumerate(self.compiled.outputs) for name in port.get_names()}
         in_order = list(enumerate(self.output_names))[: len(self.compiled.outputs)]
@@ -77,6 +80,9 @@ class OpenVino(Adapter):
         if self.job["skip_dropped_inputs"]:
             inputs = {name: tensor for name, tensor in inputs.items() if name in self.input_names}
         self.request.infer(inputs)
+        return self.outputs()
+
+    def outputs(self) -> Tensors:
         return {name: _array(self.request.get_output_tensor(i)) for name, i in self.positions.items()}
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:
@@ -114,7 +120,8 @@ class OpenVino(Adapter):
 
     def _flag(self, key: str, value: Any) -> dict[str, Any]:
         if key == "model_format":
-            return read_back(key, value, "ir" if value == "ir" else self.job["format"])
+            was_converted = (value, self.job["format"]) == ("ir", "onnx")
+            return read_back(key, value, "ir" if was_converted else self.job["format"])
         if not self._passes(key):
             return read_back(key, value, None)
         actual = self._read(_property(key))

@@ -1,0 +1,77 @@
+"""Files named as `https://HOST/PATH#sha256=DIGEST`. Only what matches its digest enters the cache."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import tempfile
+from pathlib import Path, PurePosixPath
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+from harness.domain.plan import shown_address
+from harness.errors import BadInput
+from harness.hashing import hash_files
+
+TIMEOUT_S = (10.0, 60.0)
+
+
+def digest_in(address: str) -> str:
+    match = re.fullmatch(r"sha256=([0-9a-fA-F]{64})", urlsplit(address).fragment)
+    if match is None:
+        hint = "Give the 64 digits that `sha256sum` prints, as `sha256:` beside `model` or as #sha256=DIGEST."
+        raise BadInput(f"{shown_address(address)} has no SHA-256 checksum", hint)
+    return match[1].lower()
+
+
+def fetch(address: str, folder: Path) -> Path:
+    digest, name = digest_in(address), PurePosixPath(unquote(urlsplit(address).path)).name
+    if name in ("", "..") or "\0" in name:
+        raise BadInput(
+            f"{shown_address(address)} does not name a file", "Give the address of the file itself."
+        )
+    path = folder / name
+    if path.is_file() and hash_files([path]) == digest:
+        return path
+    folder.mkdir(parents=True, exist_ok=True)
+    # It has no name until it is whole, so that even a kill leaves nothing.
+    with tempfile.TemporaryFile(dir=folder) as draft:
+        if (found := _download(address, draft)) != digest:
+            cause = f"{shown_address(address)} has the SHA-256 {found}, not {digest}"
+            raise BadInput(
+                cause, "The file has changed, or was cut short. Check the address and the checksum."
+            )
+        _give_name(draft, path)
+    return path
+
+
+def _download(address: str, file: IO[bytes]) -> str:
+    import requests
+
+    digest = hashlib.sha256()
+    try:
+        with requests.get(address, stream=True, timeout=TIMEOUT_S) as response:
+            response.raise_for_status()
+            for block in response.iter_content(1 << 20):
+                digest.update(block)
+                file.write(block)
+    except requests.RequestException as error:
+        status = error.response.status_code if error.response is not None else None
+        reason = f"HTTP {status}" if status else type(error).__name__
+        cause = f"can't download {shown_address(address)} ({reason})"
+        raise BadInput(cause, "Check the address and the network.") from None
+    return digest.hexdigest()
+
+
+def _give_name(draft: IO[bytes], path: Path) -> None:
+    draft.seek(0)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as copy:
+        try:
+            while block := draft.read(1 << 20):
+                copy.write(block)
+            copy.flush()
+            os.chmod(copy.name, 0o644)
+            os.replace(copy.name, path)
+        finally:
+            Path(copy.name).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Reading the tensors that a user brings, in each format."""

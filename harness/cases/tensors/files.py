@@ -1,0 +1,109 @@
+"""From a case's `inputs` or `expected` to tensors, whatever the format."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from harness.cases.files import check_file
+from harness.cases.tensors.common import HOW_TO_SAVE, UNNAMED, Tensors, Untyped
+from harness.cases.tensors.json_files import from_lists
+from harness.cases.tensors.onnx_files import read_test_data
+from harness.domain.case import Tensor, TensorSpec
+from harness.domain.sources import ImageSpec, TensorSource
+from harness.errors import BadInput
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Imported only when a file needs them.
+READERS = {
+    ".npy": "numpy_files.read_numpy",
+    ".npz": "numpy_files.read_numpy",
+    ".pb": "onnx_files.read_protobuf",
+    ".safetensors": "safetensors_files.read_safetensors",
+    ".pt": "torch_files.read_torch",
+    ".pth": "torch_files.read_torch",
+    ".json": "json_files.read_json",
+}
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+PLAIN_KINDS = "biufcU"
+
+
+@dataclass
+class TensorReader:
+    role: str
+    specs: Sequence[TensorSpec]
+    notes: list[str]
+    pictures: list[Image] = field(default_factory=list)
+
+    def read(self, source: TensorSource) -> list[Tensors]:
+        """Most files hold one set. Polygraphy's may hold several."""
+        required = [spec.name for spec in self.specs if not spec.optional]
+        if not isinstance(source, Path):
+            return [{name: self._one(name, entry) for name, entry in source.items()}]
+        if source.is_dir():
+            return [_checked(read_test_data(source, self.role, required), source)]
+        if source.suffix.lower() in IMAGE_SUFFIXES:
+            if len(required) > 1:
+                hint = f"In a matrix, write `inputs: {{{required[0]}: {{image: {source.name}, ...}}, ...}}`."
+                raise BadInput(
+                    f"the model has {len(required)} inputs, and which is the image is not said", hint
+                )
+            name = required[0] if required else "image"
+            return [{name: self._one(name, source)}]
+        return self._sets_in(source)
+
+    def _one(self, name: str, entry: Path | ImageSpec | list[Any]) -> Tensor:
+        if isinstance(entry, list):
+            return from_lists(entry[0], f"'{name}'")
+        if isinstance(entry, ImageSpec) or entry.suffix.lower() in IMAGE_SUFFIXES:
+            from harness.cases.tensors.images import read_image
+
+            spec = next((each for each in self.specs if each.name == name), TensorSpec(name, None, None))
+            tensor, picture = read_image(
+                entry if isinstance(entry, ImageSpec) else ImageSpec(entry), spec, self.notes
+            )
+            self.pictures.append(picture)
+            return tensor
+        found, *more = self._sets_in(entry)
+        if more:
+            raise BadInput(f"{entry} holds {len(more) + 1} sets", f"Give it as the whole of `{self.role}`.")
+        if len(found) != 1 and name not in found:
+            raise BadInput(
+                f"{entry} holds no array named '{name}'", "Give a file of one array for each name."
+            )
+        return found[name] if name in found else next(iter(found.values()))
+
+    def _sets_in(self, path: Path) -> list[Tensors]:
+        check_file(path, f"the {self.role} file")
+        if path.suffix.lower() not in READERS:
+            cause = f"{path} is not in a format of tensors that can be read, and nothing else is unpickled"
+            raise BadInput(cause, f"Give one of {', '.join(READERS)}, or an image.")
+        module, _, function = READERS[path.suffix.lower()].partition(".")
+        sets = getattr(importlib.import_module(f"{__package__}.{module}"), function)(path)
+        if not sets:
+            raise BadInput(f"{path} holds no tensors", HOW_TO_SAVE)
+        names = [spec.name for spec in self.specs if not spec.optional]
+        # The name inside a lone ONNX tensor is often left over from another model.
+        if path.suffix.lower() == ".pb" and len(names) == 1:
+            sets = [{UNNAMED: next(iter(sets[0].values()))}]
+        return [_checked(tensors, path) for tensors in sets]
+
+
+def _checked(tensors: Tensors, path: Path) -> Tensors:
+    for name, tensor in tensors.items():
+        is_numpys_own = isinstance(tensor, np.ndarray) and tensor.dtype.type.__module__ == "numpy"
+        if not is_numpys_own or tensor.dtype.kind not in PLAIN_KINDS:
+            raise BadInput(f"'{name}' in {path} is not an array of numbers or text", HOW_TO_SAVE)
+    return {
+        name: tensor
+        if isinstance(tensor, Untyped)
+        else np.asarray(tensor, tensor.dtype.newbyteorder("="), order="C")
+        for name, tensor in tensors.items()
+    }

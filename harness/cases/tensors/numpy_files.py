@@ -1,0 +1,43 @@
+"""`.npy` and `.npz`, without the pickles that they may hold."""
+
+from __future__ import annotations
+
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from harness.cases.files import damaged
+from harness.cases.tensors.common import HOW_TO_SAVE, UNNAMED, Tensors, check_size
+from harness.errors import BadInput
+
+
+def read_numpy(path: Path) -> list[Tensors]:
+    with path.open("rb") as file:
+        head = file.read(2)
+    if head.startswith(b"\x80"):
+        raise BadInput(f"{path} is a pickle, and nothing is unpickled", HOW_TO_SAVE)
+    try:
+        return [_read_archive(path) if head == b"PK" else _read_array(path)]
+    except (ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
+        if "object" in str(error).lower():
+            raise BadInput(
+                f"{path} holds pickled Python objects, which are never loaded", HOW_TO_SAVE
+            ) from None
+        raise damaged(path, "a numpy file") from None
+    except (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, OverflowError):
+        raise damaged(path, "a numpy file") from None
+
+
+def _read_array(path: Path) -> Tensors:
+    check_size(path, path.stat().st_size)
+    return {UNNAMED: np.lib.format.open_memmap(path, mode="r")}
+
+
+def _read_archive(path: Path) -> Tensors:
+    with zipfile.ZipFile(path) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)

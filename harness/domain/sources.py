@@ -1,0 +1,95 @@
+"""Where a case's tensors come from, and how its outputs are compared, as the user wrote it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+Method = Literal["elementwise", "cosine", "top-k", "detections", "keypoints", "masks", "text"]
+EVERY_OUTPUT = "*"
+
+
+@dataclass(frozen=True)
+class ImageSpec:
+    """A value is `(pixel * scale - mean) / std`. What is None is taken from the model."""
+
+    path: Path
+    size: tuple[int, int] | None = None
+    layout: str | None = None
+    channels: str | None = None
+    resize: str = "stretch"
+    background: int | None = None
+    scale: float | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+
+TensorSource = Path | Mapping[str, Path | ImageSpec | list[Any]]
+
+
+@dataclass(frozen=True)
+class InputSet:
+    inputs: TensorSource | None = None
+    expected: TensorSource | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Distribution:
+    kind: Literal["uniform", "normal"]
+    range: tuple[float, float] | None = None
+    mean: float = 0.0
+    std: float = 1.0
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """docs/comparing.md says which keys each method takes. What is None follows the precision that ran."""
+
+    method: Method = "elementwise"
+    rtol: float | None = None
+    atol: float | None = None
+    min: float | None = None
+    axis: int | None = None
+    k: int = 5
+    scores: str | None = None
+    labels: str | None = None
+    y: str | None = None
+    columns: tuple[str, ...] | None = None
+    format: str = "xyxy"
+    activation: str | None = None
+    background: int | None = None
+    threshold: float | None = None
+    iou: float | None = None
+    score_tolerance: float | None = None
+    distance: float | None = None
+    heatmaps: bool = False
+    frame: tuple[int, int] | None = None
+    max_error_rate: float = 0.0
+
+    @property
+    def partners(self) -> list[str]:
+        """The other outputs that are judged with the one that this is set on."""
+        return [name for name in (self.scores, self.labels, self.y) if name is not None]
+
+    def renamed(self, names: Mapping[str, str]) -> Comparison:
+        scores, labels, y = (each and names.get(each, each) for each in (self.scores, self.labels, self.y))
+        return replace(self, scores=scores, labels=labels, y=y)
+
+
+def comparison_for(name: str, comparisons: Mapping[str, Comparison]) -> tuple[str, Comparison]:
+    """With the output that it is set on, which for a detector's scores is its boxes."""
+    for lead, comparison in comparisons.items():
+        if name == lead or name in comparison.partners:
+            return lead, comparison
+    return name, comparisons.get(EVERY_OUTPUT, Comparison())
+
+
+def files_of(source: TensorSource | None) -> list[Path]:
+    values = [] if source is None else [source] if isinstance(source, Path) else source.values()
+    return [
+        each.path if isinstance(each, ImageSpec) else each for each in values if not isinstance(each, list)
+    ]

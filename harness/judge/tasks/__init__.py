@@ -1,0 +1,1 @@
+"""Comparisons that fit what an output is for. docs/comparing.md has their defaults."""

@@ -1,0 +1,146 @@
+"""Detections, matched by label and overlap, in any order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.domain.case import Tensor, describe_shape
+from harness.domain.sources import Comparison
+from harness.judge.tasks.common import CannotTell, Task
+
+THRESHOLD = 0.3
+FORMATS = {"xyxy": ("x1", "y1", "x2", "y2"), "cxcywh": ("cx", "cy", "w", "h"), "xywh": ("x", "y", "w", "h")}
+MOST_OF_A_LABEL = 3000
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Of one image, the best first. Boxes are corners."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+
+
+def threshold_of(comparison: Comparison) -> float:
+    return THRESHOLD if comparison.threshold is None else comparison.threshold
+
+
+def compare_detections(task: Task) -> str | None:
+    threshold = threshold_of(task.comparison)
+    slack = task.default(task.comparison.score_tolerance, (0.01, 0.05, 0.05, 0.15, 0.2))
+    overlap = task.default(task.comparison.iou, (0.95, 0.9, 0.9, 0.8, 0.7))
+    # One that is just above the threshold on one side may be just below it on the other.
+    right = decode(task.expected, task.lead, task.comparison, threshold - slack)
+    try:
+        got = decode(task.actual, task.lead, task.comparison, threshold - slack)
+    except CannotTell as error:
+        return str(error)
+    if len(got) != len(right):
+        return f"has detections for {len(got)} images, not {len(right)}"
+    wanted = sum(int((each.scores >= threshold).sum()) for each in right)
+    counts = [_unmatched(a, b, threshold, slack, overlap) for a, b in zip(right, got, strict=True)]
+    missed, extra = (sum(each[side] for each in counts) for side in (0, 1))
+    if missed or extra:
+        return f"misses {missed} of the {wanted} detections that reach {threshold:g}, and has {extra} others"
+    if not wanted:
+        raise CannotTell(
+            f"has no detection that scores {threshold:g}; give a real image, or lower `threshold`"
+        )
+    return None
+
+
+def decode(
+    outputs: Mapping[str, Tensor], lead: str, comparison: Comparison, least: float
+) -> list[Detections]:
+    """With a score for each class, every class that reaches `least` is a detection of its own."""
+    table, columns = outputs[lead], comparison.columns or FORMATS[comparison.format]
+    if table.size == 0:
+        table = (
+            table.reshape(*(table.shape[:-1] or (0,)), len(columns))
+            if 0 in table.shape[:-1] or table.ndim == 1
+            else table
+        )
+    if table.ndim < 2 or table.shape[-1] != len(columns) or table.dtype.kind not in "iuf":
+        raise CannotTell(f"has shape {describe_shape(table.shape)}, not rows of {' '.join(columns)}")
+    images, count = math.prod(table.shape[:-2]), table.shape[-2]
+    table = table.reshape(images, count, len(columns)).astype(np.float64)
+
+    def beside(column: str, name: str | None) -> Tensor | None:
+        if name is None:
+            return table[..., columns.index(column), None] if column in columns else None
+        if outputs[name].size % max(1, images * count) or (count and not outputs[name].size):
+            raise CannotTell(
+                f"has {count} boxes, and '{name}' has shape {describe_shape(outputs[name].shape)}"
+            )
+        return outputs[name].reshape(images, count, -1 if count else 1)
+
+    scores, labels = beside("score", comparison.scores), beside("label", comparison.labels)
+    assert scores is not None
+    scores, boxes, found = _activated(scores.astype(np.float64), comparison), _corners(table, columns), []
+    for image in range(images):
+        rows, classes = np.nonzero(scores[image] >= least)
+        best_first = np.argsort(-scores[image][rows, classes], kind="stable")
+        rows, classes = rows[best_first], classes[best_first]
+        names = classes if labels is None else labels[image][rows, 0]
+        found.append(Detections(boxes[image][rows], scores[image][rows, classes], names))
+    return found
+
+
+def _activated(scores: Tensor, comparison: Comparison) -> Tensor:
+    from scipy.special import expit, softmax
+
+    if comparison.activation is not None and scores.size:
+        scores = softmax(scores, axis=-1) if comparison.activation == "softmax" else expit(scores)
+    if comparison.background is not None:
+        if not -scores.shape[-1] <= comparison.background < scores.shape[-1]:
+            raise CannotTell(
+                f"has scores for {scores.shape[-1]} classes, and `background` is not one of them"
+            )
+        scores[..., comparison.background] = -np.inf
+    return scores
+
+
+def _corners(table: Tensor, columns: tuple[str, ...]) -> Tensor:
+    form = next(name for name, needed in FORMATS.items() if set(needed) <= set(columns))
+    boxes = table[..., [columns.index(each) for each in FORMATS[form]]]
+    if form == "xyxy":
+        return boxes
+    start = boxes[..., :2] - boxes[..., 2:] / 2 if form == "cxcywh" else boxes[..., :2]
+    return np.concatenate([start, start + boxes[..., 2:]], axis=-1)
+
+
+def _unmatched(
+    right: Detections, got: Detections, threshold: float, slack: float, overlap: float
+) -> tuple[int, int]:
+    """How many on each side reach the threshold, and have no partner."""
+    from scipy.optimize import linear_sum_assignment
+
+    lacking = [each.scores >= threshold for each in (right, got)]
+    for label in np.unique(right.labels):
+        ours, theirs = (np.flatnonzero(each.labels == label) for each in (right, got))
+        if max(ours.size, theirs.size) > MOST_OF_A_LABEL:
+            ours, theirs = ours[:MOST_OF_A_LABEL], theirs[:MOST_OF_A_LABEL]
+            if lacking[0][ours[-1]]:
+                raise CannotTell(f"has over {MOST_OF_A_LABEL} detections of one label; raise `threshold`")
+        fits = _overlaps(right.boxes[ours], got.boxes[theirs]) >= overlap
+        fits &= np.abs(right.scores[ours, None] - got.scores[theirs]) <= slack
+        rows, columns = linear_sum_assignment(
+            fits * (1.0 * lacking[0][ours, None] + lacking[1][theirs]), maximize=True
+        )
+        paired = fits[rows, columns]
+        lacking[0][ours[rows[paired]]] = lacking[1][theirs[columns[paired]]] = False
+    return int(lacking[0].sum()), int(lacking[1].sum())
+
+
+def _overlaps(first: Tensor, second: Tensor) -> Tensor:
+    """Intersection over union. A box with no area overlaps only its equal."""
+    a, b = first[:, None], second[None]
+    with np.errstate(all="ignore"):
+        shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+        areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
+        return np.where(np.isclose(a, b, 1e-4, 1e-6).all(-1), 1.0, shared / (areas - shared))

@@ -1,0 +1,60 @@
+"""Masks, by the overlap of each class or instance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.domain.case import Tensor
+from harness.judge.tasks.common import CannotTell, Task
+from harness.judge.tolerance import CHUNK
+
+EDGE_PIXELS = 2
+"""However small a mask is, this many of its pixels may tip."""
+
+
+def compare_masks(task: Task) -> str | None:
+    least = task.default(task.comparison.min, (0.99, 0.98, 0.98, 0.93, 0.85))
+    areas = [each for actual, expected in _label_maps(task) for each in _areas(actual, expected)]
+    low = [
+        shared / union
+        for shared, union in areas
+        if shared < least * union and (union - shared > EDGE_PIXELS or not shared)
+    ]
+    if low:
+        return f"has {len(low)} of {len(areas)} masks with an IoU below {least:g}, down to {min(low):.3g}"
+    if not areas:
+        raise CannotTell("has only empty masks; give a real image, or check `threshold`")
+    return None
+
+
+def _label_maps(task: Task) -> Iterator[tuple[Tensor, Tensor]]:
+    """One plane at a time. Label 0 is the background, unless the classes come from an axis."""
+    actual, expected = task.pair
+    if expected.dtype.kind not in "biuf":
+        raise CannotTell("is no mask")
+    threshold = task.comparison.threshold
+    if task.comparison.axis is not None:
+        actual, expected = (each.argmax(task.axis()) + 1 for each in task.pair)
+    elif expected.dtype.kind == "f" and threshold is None:
+        threshold = 0.5 if expected.min() >= 0 and expected.max() <= 1 else 0.0
+    plane = max(1, int(np.prod(expected.shape[-2:] if expected.shape[-1:] != (1,) else expected.shape[-3:])))
+    for pair in zip(actual.reshape(-1, plane), expected.reshape(-1, plane), strict=True):
+        yield (
+            pair
+            if threshold is None or task.comparison.axis is not None
+            else (pair[0] > threshold, pair[1] > threshold)
+        )
+
+
+def _areas(actual: Tensor, expected: Tensor) -> list[tuple[int, int]]:
+    """For each label, the intersection and the union."""
+    shared: dict[int, int] = {}
+    total: dict[int, int] = {}
+    for start in range(0, expected.size, CHUNK):
+        ours, theirs = actual[start : start + CHUNK], expected[start : start + CHUNK]
+        for counts, values in ((total, ours), (total, theirs), (shared, theirs[ours == theirs])):
+            for label, count in zip(*np.unique(values, return_counts=True), strict=True):
+                counts[int(label)] = counts.get(int(label), 0) + int(count)
+    return [(shared.get(label, 0), count - shared.get(label, 0)) for label, count in total.items() if label]

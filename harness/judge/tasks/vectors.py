@@ -1,0 +1,50 @@
+"""Embeddings, by their direction, and classifiers, by their best classes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.domain.case import Tensor
+from harness.judge.tasks.common import Task
+from harness.judge.tolerance import tolerance_for
+
+
+def compare_cosine(task: Task) -> str | None:
+    least = task.default(task.comparison.min, (0.9999, 0.999, 0.999, 0.99, 0.95))
+    cosines = np.concatenate([_cosines(actual, expected) for actual, expected in task.rows()])
+    low = int((cosines < least - 1e-12).sum())
+    if not low:
+        return None
+    return f"has a cosine below {least:g} in {low} of {cosines.size} vectors, down to {cosines.min():.6g}"
+
+
+def _cosines(actual: Tensor, expected: Tensor) -> Tensor:
+    """Of the finite elements. Where the others are is checked beforehand."""
+    first, second = (
+        np.where(np.isfinite(expected), each, 0).astype(np.float64) for each in (actual, expected)
+    )
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    both_zero = ~first.any(axis=1) & ~second.any(axis=1)
+    return np.where(lengths > 0, (first * second).sum(axis=1) / np.where(lengths > 0, lengths, 1), both_zero)
+
+
+def compare_top_k(task: Task) -> str | None:
+    """Scores must rank alike, but for near ties. A list of indices must hold the same ones, in any order."""
+    is_scores = task.pair[1].dtype.kind == "f"
+    tolerance = tolerance_for(task.pair[1], task.context)
+    k, wrong, total, example = task.comparison.k, 0, 0, ""
+    for actual, expected in task.rows():
+        if is_scores:
+            got, right = (np.argsort(-each, axis=1, kind="stable")[:, :k] for each in (actual, expected))
+            best, chosen = (np.take_along_axis(expected, each, 1).astype(np.float64) for each in (right, got))
+            is_off = ~np.isclose(chosen, best, tolerance.rtol, tolerance.atol, equal_nan=True)
+            # One value everywhere ranks as a tie, and would agree with any flat reference.
+            is_off |= ((actual == actual[:, :1]).all(1) & ~(expected == expected[:, :1]).all(1))[:, None]
+        else:
+            got, right = actual[:, :k], expected[:, :k]
+            is_off = np.sort(got, axis=1) != np.sort(right, axis=1)
+        rows = np.flatnonzero(is_off.any(axis=1))
+        if rows.size and not wrong:
+            example = f"{got[rows[0], :10].tolist()}, not {right[rows[0], :10].tolist()}"
+        wrong, total = wrong + rows.size, total + len(expected)
+    return f"has another top {k} in {wrong} of {total} rows: {example}" if wrong else None

@@ -1,0 +1,67 @@
+"""The user's own pipeline: a function of the device and the config, which returns a callable."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import resource
+from typing import Any
+
+from ..user_code import load_function, script_outputs
+from .base import Adapter, NotToBlame, Tensors, blaming_the_setup, unverified
+
+DEVICE_FILES = ("/dev/nvidia", "/dev/dri/", "/dev/dxg", "/dev/accel", "/dev/kfd")
+PRECISIONS = ("f32", "tf32", "f16", "bf16", "int8")
+
+
+class Script(Adapter):
+    def load(self) -> None:
+        self.child_faults = _child_faults()
+        with blaming_the_setup(self.job["framework_module"]):
+            self.pipeline = load_function(self.job["model"], self.job["function"])(
+                self.device, dict(self.settings)
+            )
+        if not callable(self.pipeline):
+            raise NotToBlame(
+                f"{self.job['function']} must return a callable, and returned {self.pipeline!r:.40}"
+            )
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        with blaming_the_setup(self.job["framework_module"]):
+            outputs = script_outputs(self.pipeline(inputs), self.output_names)
+        if not outputs:
+            raise NotToBlame("the script's callable returned no outputs; return a dict of arrays")
+        return outputs
+
+    def observe(self, inputs: Tensors) -> dict[str, Any]:
+        declared = getattr(self.pipeline, "precision", None)
+        return {
+            "placement": "full"
+            if self.device == "cpu"
+            else "unproved"
+            if self._may_have_used_it()
+            else "none",
+            "flags": [unverified(key, value) for key, value in self.settings.items()],
+            "keeps_dtypes": False,
+            "precision": declared if declared in PRECISIONS else "f32",
+            "knows_precision": declared in PRECISIONS,
+        }
+
+    def _may_have_used_it(self) -> bool:
+        """A process that has no accelerator open, and started no other process, did not."""
+        if self.device == "auto" or _child_faults() != self.child_faults:
+            return True
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return True
+        opened = [os.path.realpath(link) for link in glob.glob("/proc/self/fd/*")]
+        return not opened or any(path.startswith(DEVICE_FILES) for path in opened)
+
+
+def _child_faults() -> int:
+    """Grows whenever a child process ends."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+
+
+ADAPTER = Script

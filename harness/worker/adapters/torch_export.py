@@ -1,0 +1,29 @@
+"""Eager PyTorch, which also leaves the module in the job's folder as ONNX."""
+
+from __future__ import annotations
+
+import inspect
+import os
+
+from .. import protocol
+from ..torch_modules import torch
+from .base import Tensors
+from .pytorch import Torch
+
+
+class Export(Torch):
+    def load(self) -> None:
+        self.target = os.path.abspath(protocol.EXPORTED)
+        super().load()
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        outputs = super().infer({name: tensor.copy() for name, tensor in inputs.items()})
+        # The tracer's graph is the nearest to the one that OpenVINO's own converter sees.
+        options = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+        example = tuple(map(torch.from_numpy, inputs.values()))
+        names = {"input_names": list(inputs), "output_names": list(outputs)}
+        torch.onnx.export(self.net, example, self.target, opset_version=17, **names, **options)
+        return outputs
+
+
+ADAPTER = Export

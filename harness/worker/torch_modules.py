@@ -1,0 +1,75 @@
+"""A user's PyTorch module, as a function from tensors in order to tensors in order."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib
+import inspect
+import random
+from typing import Any, Sequence
+
+import numpy as np
+
+from .user_code import load_function, named_outputs
+
+torch: Any = importlib.import_module("torch")
+
+
+class Flat(torch.nn.Module):  # type: ignore[misc]
+    """Converters take neither keywords nor every kind of result."""
+
+    def __init__(self, inner: Any, input_names: Sequence[str], output_names: Sequence[str]) -> None:
+        super().__init__()
+        self.inner = inner
+        self.keywords = list(input_names) if set(input_names) <= _keywords_of(inner) else None
+        self.wanted_names = output_names
+        self.names: list[str] = []
+        self.training = False
+
+    def forward(self, *tensors: Any) -> tuple[Any, ...]:
+        result = self.inner(**dict(zip(self.keywords, tensors))) if self.keywords else self.inner(*tensors)
+        named = named_outputs(result, self.wanted_names, lambda value: False)
+        outputs = {name: value for name, value in named.items() if torch.is_tensor(value)}
+        self.names = list(outputs)
+        return tuple(outputs.values())
+
+
+def build(path: str, function: str | None, input_names: Sequence[str], output_names: Sequence[str]) -> Flat:
+    if function is None:
+        program = torch.export.load(path)
+        # It must be called as it was exported, with or without keywords.
+        is_positional = not program.call_spec.in_spec.children_specs[1].num_leaves
+        return Flat(program.module(), ["?"] if is_positional else input_names, output_names)
+    # A factory that makes random weights then makes the same ones everywhere.
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
+    module = load_function(path, function)()
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"{function} returned {type(module).__name__}, not a torch.nn.Module")
+    return Flat(module.eval(), input_names, output_names)
+
+
+def as_numpy(tensor: Any) -> Any:
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def weights_digest(module: Any) -> str:
+    digest = hashlib.sha1()
+    for tensor in module.state_dict().values():
+        with contextlib.suppress(TypeError, RuntimeError, AttributeError):
+            digest.update(np.ascontiguousarray(as_numpy(tensor)).data)
+    return digest.hexdigest()
+
+
+def own_precision(module: Any) -> str:
+    types = {tensor.dtype for tensor in module.parameters()}
+    return "bf16" if torch.bfloat16 in types else "f16" if torch.float16 in types else "f32"
+
+
+def _keywords_of(module: Any) -> set[str]:
+    try:
+        return set(inspect.signature(module.forward).parameters)
+    except (TypeError, ValueError):
+        return set()

@@ -1,0 +1,65 @@
+"""Loading a function from the user's file, and naming what it returns."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import os
+import sys
+from typing import Any, Callable, Mapping, Sequence
+
+
+def load_function(path: str, name: str) -> Any:
+    """As if the file were run from its own folder, so that its imports and relative paths work."""
+    folder = os.path.dirname(os.path.abspath(path))
+    sys.dont_write_bytecode = True
+    sys.argv = [path]
+    sys.path.insert(0, folder)
+    os.chdir(folder)
+    stem = os.path.splitext(os.path.basename(path))[0]
+    spec: Any = importlib.util.spec_from_file_location("_" + stem if stem in sys.modules else stem, path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, name)
+
+
+def named_outputs(result: Any, names: Sequence[str], is_leaf: Callable[[Any], bool]) -> dict[str, Any]:
+    """Keys and fields keep their names, joined by dots. `names` is for what comes in order."""
+    found = dict(_leaves(result, "", is_leaf))
+    if names and len(names) == len(found) and not set(names) & set(found):
+        return dict(zip(names, found.values()))
+    return {("output_" + (key or "0") if not key or key[0].isdigit() else key): v for key, v in found.items()}
+
+
+def _leaves(value: Any, path: str, is_leaf: Callable[[Any], bool]) -> list[tuple[str, Any]]:
+    if value is None:
+        return []
+    if isinstance(value, Mapping):
+        parts = list(value.items())
+    elif dataclasses.is_dataclass(value):
+        parts = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    elif isinstance(value, (tuple, list)) and not is_leaf(value):
+        parts = list(zip(getattr(value, "_fields", range(len(value))), value))
+    else:
+        return [(path, value)]
+    return [
+        leaf for key, part in parts for leaf in _leaves(part, f"{path}.{key}" if path else str(key), is_leaf)
+    ]
+
+
+def script_outputs(result: Any, names: Sequence[str]) -> dict[str, Any]:
+    """A list is one array, as of the lines of a text. A tuple is several outputs."""
+    outputs = named_outputs(result, names, lambda value: isinstance(value, list))
+    return {name: _as_array(value) for name, value in outputs.items()}
+
+
+def _as_array(value: Any) -> Any:
+    import numpy as np
+
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
+    try:
+        return np.asarray(value)
+    except ValueError:
+        return None

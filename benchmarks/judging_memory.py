@@ -22,7 +22,7 @@ HOST = """
 import sys
 from harness.cli import main
 main(sys.argv[1:])
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")), file=sys.stderr)
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], file=sys.stderr)
 """
 COLUMNS = 4096
 RUNS = {

@@ -1,4 +1,4 @@
-"""A whole pipeline around a Paddle predictor: prepare a photograph, run the network, and describe the result."""
+"""A pipeline around a Paddle predictor: prepare a photograph, run the network, and describe the result."""
 
 import numpy as np
 from paddle import inference

@@ -51,7 +51,9 @@ class Unavailable(Exception):
 
 def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(typed.lower(), by_lower_case, n=1, cutoff=cutoff)
+    matches = difflib.get_close_matches(typed.lower(), by_lower_case, cutoff=cutoff)
+    # Swapped letters are the likeliest slip: `modle` is `model`, though nearer to `module`.
+    matches.sort(key=lambda match: sorted(match) != sorted(typed.lower()))
     return by_lower_case[matches[0]] if matches else None
 
 

@@ -33,7 +33,7 @@ MANY = ", ".join(f"n{number}: " for number in range(300))
         (GOOD.replace("[1.18.1]", ">=1.19,<1.22"), 6, "not valid YAML", "quotes"),
         (GOOD.replace("[1.18.1]", "[]"), 6, "is empty", "versions: ["),
         (GOOD.replace("    model", "\tmodel"), 3, "not valid YAML", "tabs"),
-        (GOOD.replace("m.onnx", "[a, b]"), 3, "should be one value", "model: model.onnx"),
+        (GOOD.replace("m.onnx", "{a: b}"), 3, "should be one value", "model: model.onnx"),
         (GOOD.replace("m.onnx", "!!python/object/apply:os.getcwd []"), 3, "not allowed", "Remove"),
         (GOOD.replace("m.onnx", "m.onnx\n    tolerance: {rtol: tight}"), 4, "a number", "1e-3"),
         (GOOD.replace("m.onnx", "m.onnx\n    tolerance: {rtol: .nan}"), 4, "a number", "1e-3"),
@@ -54,7 +54,7 @@ MANY = ", ".join(f"n{number}: " for number in range(300))
         (GOOD + "    index_url: http://[bad", 8, "not a URL", "https://"),
         (GOOD + "    configs: {c: {enable_mem_patern: off}}", 8, "no config key", "'enable_mem_pattern'"),
         (GOOD + "    image: a b", 8, "not the name of an image", "docker pull"),
-        (GOOD + "    image: a\n    requirements: b", 5, "no effect beside `image`", "Remove"),
+        (GOOD + "    image: a\n    python: 3.9", 5, "no effect beside `image`", "Remove"),
         (GOOD + "    dockerfile: none", 8, "does not exist", "relative"),
         (
             GOOD + "    dockerfile: x\n    build_args: {I: 'http://a:b@c/'}",

@@ -4,8 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 from fixed_releases import FixedReleases
+from graphs import declared, node
 from project import case
 
 from harness.domain.packages import Indexes
@@ -186,3 +188,20 @@ def test_bad_usage_exits_2_and_says_what_to_pick(project, arguments, words):
     assert (finished.code, finished.out) == (2, "")
     assert words in finished.err
     assert not (project.folder / "results").exists()
+
+
+def test_releases_that_are_left_out_blur_a_boundary_too(project):
+    finished = bisect(project, *bare("pad-avgpool-fusion", "onnxruntime"), "--within", "1.18.1,1.20.1")
+    assert changes(finished) == [("1.18.1", "1.20.1", "pass", "mismatch", ["1.19.0", "1.19.2", "1.20.0"])]
+
+
+def test_an_output_that_nobody_can_judge_does_not_hide_the_good_releases(project):
+    model = onnx.load(PAD["model"])
+    model.graph.node.append(node("RandomNormalLike", ["x"], ["noise"]))
+    model.graph.output.append(declared("noise", [1, 2, 5, 5]))
+    onnx.save(model, project.folder / "m.onnx")
+    found = bisect(project, "m.onnx", "--framework", "onnxruntime", "--within", "1.18.1,1.19.0").json
+    assert (
+        found["probed"] == {"1.18.1": "pass", "1.19.0": "mismatch"}
+        and "noise can't be judged" in found["notes"][-1]
+    )

@@ -159,3 +159,21 @@ def test_a_cell_that_does_not_fail_gets_no_reproducer(project, version, device, 
     finished = diagnose(project, PAD, "onnxruntime", version, "--device", device)
     assert (finished.code, finished.json["status"], finished.json["workarounds"]) == (1, status, [])
     assert not (project.folder / "out").exists()
+
+
+def test_a_real_bug_whose_error_never_reaches_an_output_is_not_the_one_reported(project):
+    """The faulty pool's border is cut away, and what the user sees is a NaN from further on."""
+    nodes = [
+        node("Pad", ["x", "pads"], ["padded"]),
+        node("AveragePool", ["padded"], ["pooled"], kernel_shape=[3, 3], pads=[0] * 4),
+        node("Slice", ["pooled", "one", "four", "axes"], ["inner"]),
+        node("Mul", ["inner", "small"], ["spread"]),
+        node("Add", ["spread", "large"], ["shifted"]),
+        node("LayerNormalization", ["shifted", "gain"], ["y"]),
+    ]
+    constants = {"pads": [0, 0, 1, 1] * 2, "one": [1, 1], "four": [4, 4], "axes": [2, 3]}
+    constants |= {"small": np.float32(4), "large": np.float32(4096), "gain": np.ones(3, "f4")}
+    io = [declared("x", [1, 2, 5, 5])], [declared("y", [1, 2, 3, 3])]
+    files = {"model": save(project.folder / "m.onnx", nodes, *io, constants, opset=17, ir_version=8)}
+    finished = diagnose(project, files, "onnxruntime", "1.20.1", "--skip=releases", "--skip=workarounds")
+    assert operators(finished) == ["LayerNormalization"]

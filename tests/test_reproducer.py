@@ -15,7 +15,7 @@ from harness.cases.paddle_model import read_pdmodel
 from harness.reproducer.model_files import copy_model
 from harness.reproducer.privacy import Redactor
 
-PRIVATE = ("mallory", "hunter2", "tok-12345678", "secret-project")
+PRIVATE = ("mallory", "hunter2", "tok-12345678", "secret-project", "pw123")
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +27,14 @@ def written(tmp_path_factory):
     model = onnx.load(CASES / "pad-avgpool-fusion" / "model.onnx")
     model.doc_string = model.graph.node[0].doc_string = f'File "{project.folder}/net.py", line 3'
     model.graph.node[1].name = f"{home}/pool"
+    model.graph.node.append(
+        onnx.helper.make_node("Constant", [], ["unread"], value_string=f"{home}/words.txt")
+    )
     model.metadata_props.add(key="author", value="mallory")
     onnx.save(model, project.folder / "pad.onnx")
     variables = {
         "API_TOKEN": "tok-12345678",
+        "DB_PASSWORD": "pw123",
         "MIRROR": "https://me:hunter2@127.0.0.1/",
         "DUMP": f"{home}/dump",
     }
@@ -58,6 +62,8 @@ def test_the_script_needs_only_its_requirements_and_tells_a_bad_release_from_a_g
         [find_uv_bin(), "pip", "install", "-q", "--python", python, "onnxruntime==1.21.0"], check=True
     )
     assert script().returncode == 0
+    (folder / "model.onnx").write_bytes(b"not a model")
+    assert script().returncode == 2, "another error is not the bug"
     subprocess.run([find_uv_bin(), "pip", "uninstall", "-q", "--python", python, "onnxruntime"], check=True)
     assert script().returncode == 2, "a broken environment is not the bug"
 
@@ -122,3 +128,12 @@ def test_only_an_earlier_reproducer_is_replaced(written, project):
         assert refused.code == 2 and "would be replaced" in refused.err
     assert project.command("diagnose", "model.onnx", "--out", "earlier", *options).code == 0
     assert "## Releases" not in (project.folder / "earlier" / "issue.md").read_text()
+
+
+def test_masking_keeps_names_apart_and_a_formats_own_words_whole(monkeypatch):
+    monkeypatch.setenv("LOGNAME", "max")
+    redactor = Redactor([], {})
+    assert redactor.masked(b'<data max="1"/>') == b'<data max="1"/>'
+    assert b"max" not in redactor.masked(b'<input_model value="/data/max/m.onnx"/>')
+    assert len({redactor.name(f"/home/{user}/x") for user in ("alice", "bobby", "alice")}) == 2
+    assert redactor.text("env.DB_PASSWORD=pw1 and threads=1") == "env.DB_PASSWORD=[removed] and threads=1"

@@ -84,7 +84,7 @@ def _describe(difference: Difference, actual: Tensor, symptoms: list[str], regio
     if "all-zeros" in symptoms:
         return "is all zeros"
     if "constant" in symptoms:
-        return f"is {actual.flat[0]} everywhere"
+        return f"is {actual.flat[0]!s} everywhere"
     words = f"has {np.count_nonzero(difference.wrong)} of {actual.size} values wrong"
     if difference.max_abs_error:
         words += f", by up to {difference.max_abs_error:.3g}"

@@ -177,8 +177,8 @@ class _OutputJudge:
                 self.case.varied_inputs
             )
             return result.status == "mismatch" and was_varied
-        reference = self.reference
-        change = self._compare(reference.outputs, reference.second_outputs, outcome.observation.precision)
+        context = context_for(self.case, outcome.observation.precision, self.reference.precision, output=name)
+        change = compare_output(name, self.reference.outputs, self.reference.second_outputs, {}, context)
         # An argmax can tip on a near tie, so that alone does not fail an output that was right.
         is_float = open_tensor(right_second).dtype.kind == "f"
         return change.status == "mismatch" and (is_float or result.status == "mismatch")

@@ -7,7 +7,7 @@ import hashlib
 import importlib
 import inspect
 import random
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
@@ -22,13 +22,17 @@ class Flat(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, inner: Any, input_names: Sequence[str], output_names: Sequence[str]) -> None:
         super().__init__()
         self.inner = inner
-        self.keywords = list(input_names) if set(input_names) <= _keywords_of(inner) else None
+        self.keywords = list(input_names) if set(input_names) <= _keywords_of(inner) else []
+        self.positional = len(input_names) - len(self.keywords)
+        self.program: Any = None
         self.wanted_names = output_names
         self.names: list[str] = []
         self.training = False
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
-        result = self.inner(**dict(zip(self.keywords, tensors))) if self.keywords else self.inner(*tensors)
+        result = self.inner(
+            *tensors[: self.positional], **dict(zip(self.keywords, tensors[self.positional :]))
+        )
         named = named_outputs(result, self.wanted_names, lambda value: False)
         outputs = {name: value for name, value in named.items() if torch.is_tensor(value)}
         self.names = list(outputs)
@@ -38,9 +42,11 @@ class Flat(torch.nn.Module):  # type: ignore[misc]
 def build(path: str, function: str | None, input_names: Sequence[str], output_names: Sequence[str]) -> Flat:
     if function is None:
         program = torch.export.load(path)
-        # It must be called as it was exported, with or without keywords.
-        is_positional = not program.call_spec.in_spec.children_specs[1].num_leaves
-        return Flat(program.module(), ["?"] if is_positional else input_names, output_names)
+        # It must be called as it was exported: so many arguments in order, and the rest by keyword.
+        arguments, keywords = program.example_inputs or (input_names, {})
+        flat = Flat(program.module(), input_names, output_names)
+        flat.keywords, flat.positional, flat.program = list(keywords), len(arguments), program
+        return flat
     # A factory that makes random weights then makes the same ones everywhere.
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
@@ -48,6 +54,12 @@ def build(path: str, function: str | None, input_names: Sequence[str], output_na
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"{function} returned {type(module).__name__}, not a torch.nn.Module")
     return Flat(module.eval(), input_names, output_names)
+
+
+def in_call_order(net: Flat, inputs: Mapping[str, Any]) -> list[Any]:
+    """An exported program has an order of its own, which a file's need not be."""
+    names = [] if net.program is None else list(net.program.graph_signature.user_inputs)
+    return [inputs[name] for name in names] if set(names) == set(inputs) else list(inputs.values())
 
 
 def as_numpy(tensor: Any) -> Any:

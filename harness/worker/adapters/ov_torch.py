@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..torch_modules import own_precision, torch, weights_digest
+from ..torch_modules import in_call_order, own_precision, torch, weights_digest
 from .base import NotToBlame, Tensors, Unsupported
 from .ov import OpenVino, ov
 from .pytorch import module_of
@@ -16,9 +16,11 @@ class OpenVinoFromTorch(OpenVino):
     def read_model(self) -> Any:
         if not hasattr(ov, "convert_model"):
             raise Unsupported("format", "this release has no convert_model, which came in 2023.1")
-        example = tuple(torch.from_numpy(np.load(path)) for path in self.job["inputs"].values())
         try:
-            net = module_of(self.job)
+            net = self.net = module_of(self.job)
+            example = tuple(
+                torch.from_numpy(np.load(path)) for path in in_call_order(net, self.job["inputs"])
+            )
             self.weights, self.own_precision = weights_digest(net), own_precision(net)
             with torch.no_grad():
                 net(*(tensor.clone() for tensor in example))
@@ -30,19 +32,33 @@ class OpenVinoFromTorch(OpenVino):
         self.output_names = net.names
         self.enter_stage("convert")
         with torch.no_grad():
+            if net.program is not None:
+                return _convert_program(net.program)
             return ov.convert_model(net, example_input=example)
 
     def output_positions(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.output_names[: len(self.compiled.outputs)])}
 
     def infer(self, inputs: Tensors) -> Tensors:
-        self.request.infer(dict(enumerate(inputs.values())))
+        self.request.infer(dict(enumerate(in_call_order(self.net, inputs))))
         return self.outputs()
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:
         seen = super().observe(inputs)
         precision = self.own_precision if seen["precision"] == "f32" else seen["precision"]
         return dict(seen, precision=precision, weights=self.weights)
+
+
+def _convert_program(program: Any) -> Any:
+    try:
+        return ov.convert_model(program)
+    except Exception:
+        try:
+            ov.convert_model(torch.export.export(torch.nn.Linear(2, 2), (torch.ones(1, 2),)))
+        except Exception as error:
+            cause = f"this release converts no exported program from PyTorch {torch.__version__}"
+            raise NotToBlame(f"{cause}; give a `module`, or another PyTorch in `requirements`") from error
+        raise
 
 
 ADAPTER = OpenVinoFromTorch

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..torch_modules import Flat, as_numpy, build, own_precision, torch, weights_digest
+from ..torch_modules import Flat, as_numpy, build, in_call_order, own_precision, torch, weights_digest
 from .base import Adapter, DeviceMissing, Tensors, blaming_the_setup, read_back
 
 
@@ -33,7 +33,9 @@ class Torch(Adapter):
 
     def infer(self, inputs: Tensors) -> Tensors:
         with torch.no_grad():
-            outputs = self.net(*(torch.from_numpy(each).to(self.device) for each in inputs.values()))
+            outputs = self.net(
+                *(torch.from_numpy(each).to(self.device) for each in in_call_order(self.net, inputs))
+            )
         self.came_from = [each.device.type for each in outputs]
         return dict(zip(self.net.names, map(as_numpy, outputs)))
 

@@ -6,7 +6,7 @@ import inspect
 import os
 
 from .. import protocol
-from ..torch_modules import torch
+from ..torch_modules import in_call_order, torch
 from .base import Tensors
 from .pytorch import Torch
 
@@ -20,8 +20,11 @@ class Export(Torch):
         outputs = super().infer({name: tensor.copy() for name, tensor in inputs.items()})
         # The tracer's graph is the nearest to the one that OpenVINO's own converter sees.
         options = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
-        example = tuple(map(torch.from_numpy, inputs.values()))
-        names = {"input_names": list(inputs), "output_names": list(outputs)}
+        example = tuple(map(torch.from_numpy, in_call_order(self.net, inputs)))
+        names = {
+            "input_names": in_call_order(self.net, {name: name for name in inputs}),
+            "output_names": list(outputs),
+        }
         torch.onnx.export(self.net, example, self.target, opset_version=17, **names, **options)
         return outputs
 

@@ -9,4 +9,4 @@ class Peaks(torch.nn.Module):
         best_in_row = x == x.max(dim=2, keepdim=True)[0]
         best_in_column = x == x.max(dim=1, keepdim=True)[0]
         a = (confident * best_in_row * best_in_column).max(dim=2)[0]
-        return a, a[0] * torch.arange(4096)
+        return a, a[0] * torch.arange(4096, device=x.device)

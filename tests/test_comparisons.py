@@ -157,3 +157,45 @@ def test_a_reordering_that_is_no_tie_is_not_excused():
     swapped = {**{name: tensor[:, [1, 0, 2, 3]] for name, tensor in FOUND.items()}, "scores": FOUND["scores"]}
     for actual in (swapped, changed(FOUND, "boxes", (0, 1), 0), changed(FOUND, "labels", (0, 2), 2)):
         assert all("reordered" not in each.symptoms for each in told(actual, FOUND))
+
+
+def test_a_last_row_that_ties_with_nothing_is_not_excused():
+    assert "reordered" not in told(changed(FOUND, "boxes", (0, 3), 9000), FOUND)[0].symptoms
+
+
+@pytest.mark.parametrize("method", ["cosine", "top-k"])
+@pytest.mark.parametrize("shape", [(1, 100, 1, 1), (100, 1), ()])
+def test_axes_of_length_one_do_not_make_everything_pass(judge, method, shape):
+    right, other = (np.asarray(RANDOM.rand(*shape), "f4") for _ in range(2))
+    assert [judge(Comparison(method), each, right).status for each in (right, other)] == ["pass", "mismatch"]
+
+
+def test_float_masks_are_labels_probabilities_or_logits_and_else_need_a_threshold(judge):
+    labels, masks = RANDOM.randint(1, 5, (32, 32)).astype("f4"), Comparison("masks")
+    assert judge(masks, 5 - labels, labels).status == "mismatch"
+    chances = (labels > 2) * np.float32(1.0000001)
+    assert [judge(masks, each, chances).status for each in (chances + 1e-7, 1 - chances)] == [
+        "pass",
+        "mismatch",
+    ]
+    assert judge(masks, labels * 50.3, labels * 50.3).status == "unjudged"
+
+
+def test_detections_read_scores_by_class_either_way_round_and_doubt_a_wrong_description(judge):
+    by_class = {"boxes": BOXES, "scores": np.array([[[0.9, 0, 0, 0], [0, 0, 0, 0.8], [0, 0, 0, 0]]], "f4")}
+    plain = Comparison("detections", scores="scores")
+    assert judge(plain, changed(by_class, "boxes", (0, 1), 0), by_class).status == "pass"
+    assert judge(plain, changed(by_class, "boxes", (0, 3), 0), by_class).status == "mismatch"
+    for misread in (changed(FOUND, "boxes", np.s_[..., 2:], 4), {**FOUND, "scores": FOUND["scores"] * 100}):
+        assert judge(DETECTIONS, misread, misread).status == "unjudged"
+
+
+def test_keypoints_in_depth_of_several_people_and_with_twin_peaks(judge):
+    people = (RANDOM.rand(1, 3, 17, 3) * 200).astype("f4")
+    deep = Comparison("keypoints", columns=("x", "y", "z"))
+    assert judge(Comparison("keypoints"), people, people).status == "unjudged"
+    assert judge(deep, people[:, ::-1], people).status == "pass"
+    assert judge(deep, people + np.float32([0, 0, 50]), people).status == "mismatch"
+    twins = np.zeros((2, 1, 8, 8), "f4")
+    twins[:, 0, 0, 0], twins[:, 0, 7, 7] = (1, 0.9999999), (0.9999999, 1)
+    assert judge(Comparison("keypoints", heatmaps=True), *twins).status == "pass"

@@ -33,6 +33,9 @@ def unseeded():
     torch.manual_seed(int.from_bytes(os.urandom(4), "big"))
     return Net()
 
+def half():
+    return Net().bfloat16()
+
 def broken():
     return torch.nn.Linear(5, 5)
 """
@@ -51,6 +54,7 @@ def nets(project):
 
 def test_a_module_is_judged_against_eager_pytorch_and_its_own_faults_blame_no_release(nets):
     cases = {"net": module("Net"), "unseeded": module("unseeded"), "broken": module("broken", {"x": [1, 3]})}
+    cases["half"] = module("half")
     configs = {"default": {"threads": 1, "mkldnn": "off", "tf32": "off"}}
     nets.matrix(
         cases, {"torch": {"versions": VERSION, "configs": configs}, "openvino": {"versions": "2024.0.0"}}
@@ -60,6 +64,7 @@ def test_a_module_is_judged_against_eager_pytorch_and_its_own_faults_blame_no_re
     assert (net["status"], cells["net", "torch"]["status"]) == ("pass", "pass")
     assert [output["name"] for output in net["outputs"]] == ["features", "pooled.mean"]
     assert net["reference"].startswith(f"eager PyTorch {VERSION}")
+    assert (cells["half", "torch"]["status"], cells["broken", "torch"]["status"]) == ("pass", "unjudged")
     assert [flag["state"] for flag in cells["net", "torch"]["flags"]] == ["applied", "applied", "ignored"]
     assert (cells["unseeded", "openvino"]["status"], cells["broken", "openvino"]["status"]) == (
         "unjudged",

@@ -92,3 +92,19 @@ def test_a_model_of_over_2_gb_runs(project):
     project.matrix({"huge": huge}, {"onnxruntime": {"versions": "1.21.0"}})
     assert (project.folder / "table.bin").stat().st_size > 2 << 30
     assert project.run().cells[0]["status"] == "pass"
+
+
+def test_an_ir_with_its_weights_rounded_to_f16_passes_beside_its_onnx(project):
+    weights = {"w": np.random.RandomState(0).randn(256, 256).astype("f4")}
+    io = [declared("x", [4, 256])], [declared("y", [4, 256])]
+    save(project.folder / "m.onnx", [node("MatMul", ["x", "w"], ["y"])], *io, weights)
+    convert = "ov.save_model(ov.convert_model('m.onnx'), 'm.xml') or (lambda inputs: 1.0)"
+    project.write("convert.py", f"import openvino as ov\ndef load(device, config): return {convert}")
+    block = {"openvino": {"versions": "2024.5.0", "configs": {"f32": {"INFERENCE_PRECISION_HINT": "f32"}}}}
+    project.matrix({"convert": {"script": "convert.py", "expected": {"output_0": 1}}}, block)
+    project.run()
+    project.matrix({"both": {"model": ["m.onnx", "m.xml"]}}, block)
+    (cell,) = project.run().cells
+    assert (cell["status"], cell["model_format"]) == ("pass", "ir") and cell["outputs"][0][
+        "max_abs_error"
+    ] > 1e-3

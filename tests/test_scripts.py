@@ -86,7 +86,8 @@ def test_an_output_of_zeros_is_named_beside_one_that_is_right(project):
     project.matrix(
         {"e": peaks}, {"onnxruntime": {"versions": "1.21.0", "configs": {"default": {}, "gpu": {"gain": 0}}}}
     )
-    a, b = project.run().by("config")["gpu"]["outputs"]
+    (cell,) = project.run("--only", "config=gpu").cells
+    a, b = cell["outputs"]
     assert (a["name"], a["status"], b["name"], b["symptoms"][0]) == ("a", "pass", "b", "all-zeros")
 
 
@@ -166,3 +167,38 @@ def test_a_script_is_checked_without_being_run(project, text, words):
     )
     finished = project.command("run", "--dry-run")
     assert finished.code == 2 and words in finished.err and not (project.folder / "ran").exists()
+
+
+def test_a_mistake_in_a_script_or_its_names_blames_no_release(project):
+    bodies = {
+        "typo": "lambda inputs: {'y': undefined}",
+        "exits": "lambda inputs: __import__('sys').exit('no licence')",
+        "input": "lambda inputs: {'y': inputs['other']}",
+        "output": "lambda inputs: {'z': 1.0}",
+        "lone": "lambda inputs: {'z': 1.0}",
+    }
+    project.write(
+        "s.py", "".join(f"def {name}(device, config): return {body}\n" for name, body in bodies.items())
+    )
+    np.save(project.folder / "one.npy", 1.0)
+    cases = {name: {"script": f"s.py:{name}", "expected": {"y": 1}} for name in bodies}
+    cases["lone"]["expected"] = "one.npy"
+    project.matrix(cases, {"onnxruntime": {"versions": "1.21.0"}})
+    finished = project.run()
+    assert list(finished.statuses("case").values()) == ["unavailable"] * 3 + ["unjudged", "pass"]
+    assert "no licence" in finished.by("case")["exits"]["message"]
+
+
+def test_resume_sees_a_change_in_a_helper_and_in_the_order_of_inputs(project):
+    project.write(
+        "s.py", "from parts.gain import GAIN\ndef load(d, c): return lambda x: GAIN * next(iter(x.values()))"
+    )
+
+    def status(gain, **inputs):
+        project.write("parts/gain.py", f"GAIN = {gain}")
+        script = {"script": "s.py", "inputs": inputs, "expected": {"output_0": 1}}
+        project.matrix({"s": script}, {"onnxruntime": {"versions": "1.21.0"}})
+        return project.run("--resume").cells[0]["status"]
+
+    statuses = [status(1, a=1, b=2), status(1, b=2, a=1), status(1, a=1, b=2), status(0, a=1, b=2)]
+    assert statuses == ["pass", "mismatch"] * 2

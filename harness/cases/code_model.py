@@ -89,7 +89,7 @@ def _own_imports(path: Path) -> list[Path]:
             names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
             for top in (path.parent / name.partition(".")[0] for name in names):
-                package = top.rglob("*.py") if (top / "__init__.py").is_file() else ()
+                package = top.rglob("*.py")
                 fresh = {each for each in (top.with_suffix(".py"), *package) if each.is_file()} - found
                 found |= fresh
                 waiting += fresh

@@ -14,6 +14,9 @@ from harness.errors import BadInput, suggest
 
 
 def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
+    if model.format == "script" and UNNAMED in given:
+        hint = "Write `inputs: {NAME: FILE}`, or save them with numpy.savez(FILE, NAME=array)."
+        raise BadInput(f"{source} does not name its arrays, and a script takes them by name", hint)
     if model.format in CODE_FORMATS:
         return {name: _for_code(name, tensor, model, notes) for name, tensor in given.items()}
     required = [spec for spec in model.inputs if not spec.optional]

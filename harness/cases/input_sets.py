@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from harness.cases.generate import BLOCK, generate_inputs
 from harness.cases.second_inputs import names_to_vary, varied
 from harness.cases.tensors.common import Tensors
 from harness.cases.tensors.files import TensorReader
-from harness.domain.case import Case, Model, Tensor, describe_shape, open_tensor
+from harness.domain.case import CODE_FORMATS, Case, Model, Tensor, describe_shape, open_tensor
 from harness.domain.plan import CaseSpec
 from harness.domain.sources import InputSet, TensorSource, files_of
 from harness.errors import BadInput
@@ -49,6 +49,13 @@ class SetWriter:
         photo = None
         if reader.pictures:
             reader.pictures[0].save(photo := self._new_folder() / "photo.png")
+        model = self.model
+        if model.format in CODE_FORMATS:
+            # A lone array that has no name is for the one output, whatever that is called.
+            lone = ("output_0",) if list(expected[0]) == ["output_0"] else ()
+            is_sorted = isinstance(given.inputs, Path) and given.inputs.suffix == ".safetensors"
+            has_order = not is_sorted or self.signature.format not in CODE_FORMATS
+            self.model = replace(model, output_names=model.output_names or lone, inputs_have_order=has_order)
         label = ", ".join(path.name for path in files_of(given.inputs)[:1]) or f"seed {given.seed}"
         return [
             self._case(

@@ -55,6 +55,7 @@ class Model:
     has_rounded_weights: bool = False
     """Stored as f16, and computed with at whatever precision the device runs."""
     function: str | None = None
+    inputs_have_order: bool = True
     output_names: tuple[str, ...] = ()
     """For code, the names of the outputs that it returns in order."""
 
@@ -73,6 +74,8 @@ class Case:
     obstacle: str | None = None
     """Why no release can be given this case, if so."""
     other_models: tuple[Model, ...] = ()
+    is_another_format: bool = False
+    """Than the one that the reference comes from."""
     further_sets: tuple[Case, ...] = ()
     label: str = ""
     """Of its input set."""
@@ -97,6 +100,8 @@ class Reference:
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
     inputs_in_doubt: bool = False
     """The inputs were generated, a reference runtime refused them, and no two accepted them."""
+    code_in_doubt: bool = False
+    """The module raised in every eager PyTorch that was tried."""
     precision: Precision = "f32"
     further_sets: tuple[Reference, ...] = ()
     weights: str | None = None

@@ -29,12 +29,26 @@ def in_format(case: Case, reference: Reference, model: Model) -> tuple[Case, Ref
 
 
 def _paired(first: Sequence[TensorSpec], second: Sequence[TensorSpec]) -> dict[str, str]:
-    """By name where both have it, and the rest in order."""
-    ours, theirs = ([spec.name for spec in specs if not spec.optional] for specs in (first, second))
-    left = (
-        [name for name in names if name not in others] for names, others in ((ours, theirs), (theirs, ours))
+    """By name where both have it, and the rest in order, each with the first whose shape could be its own."""
+    ours, theirs = (
+        [spec for spec in specs if not spec.optional and spec.name not in {each.name for each in others}]
+        for specs, others in ((first, second), (second, first))
     )
-    return dict(zip(*left, strict=False))
+    pairs = {}
+    for spec in ours[: len(theirs)]:
+        partner = next((each for each in theirs if _could_be_one(spec, each)), theirs[0])
+        pairs[spec.name] = partner.name
+        theirs.remove(partner)
+    return pairs
+
+
+def _could_be_one(first: TensorSpec, second: TensorSpec) -> bool:
+    if first.shape is None or second.shape is None:
+        return True
+    axes = zip(first.shape, second.shape, strict=False)
+    return len(first.shape) == len(second.shape) and all(
+        a == b or {type(a), type(b)} != {int} for a, b in axes
+    )
 
 
 def _renamed(values: Mapping[str, Value], names: Mapping[str, str]) -> dict[str, Value]:
@@ -48,6 +62,7 @@ def _renamed_case(case: Case, model: Model, inputs: Mapping[str, str], outputs: 
         spec=replace(case.spec, compare=comparisons),
         model=model,
         other_models=(),
+        is_another_format=True,
         inputs=_renamed(case.inputs, inputs),
         second_inputs=case.second_inputs and _renamed(case.second_inputs, inputs),
         expected=_renamed(case.expected, outputs),

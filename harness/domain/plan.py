@@ -214,6 +214,8 @@ class Plan:
     known: tuple[KnownFailure, ...] = ()
     reference_cells: Mapping[str, Cell] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    every_cell: tuple[Cell, ...] = ()
+    """Before `--only`."""
 
     def with_timeout(self, seconds: float) -> Plan:
         return replace(

@@ -113,6 +113,7 @@ def _as_json(job: Job, site: Site) -> dict[str, Any]:
         "format": job.model.format,
         "outputs": [output.name for output in job.model.outputs] or job.model.output_names,
         "function": job.model.function,
+        "inputs_have_order": job.model.inputs_have_order,
         "adapter": job.adapter,
         "inputs": {name: site.place([path])[0] for name, path in job.inputs.items()},
         "second_inputs": {name: site.place([path])[0] for name, path in (job.second_inputs or {}).items()},

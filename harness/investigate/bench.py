@@ -122,7 +122,7 @@ class Bench:
         """Side by side, and stored. An earlier run's cell serves if its key still holds."""
         _ = self.writer
         if any(self._can_run(cell) for cell in cells):
-            import_ahead(cells)
+            import_ahead(cells, [self._case])
             _ = self._case_key, self.subject
         with ThreadPoolExecutor(self._jobs) as executor:
             try:

@@ -34,7 +34,7 @@ TASKS: dict[Method, Callable[[Task], str | None]] = {
 }
 ANY_LENGTH = ("detections", "text")
 # A method that is set on every output leaves those of other kinds to the elementwise one.
-KINDS: dict[Method, str] = {"cosine": "f", "top-k": "fiu", "text": "U"}
+KINDS: dict[Method, str] = {"cosine": "f", "top-k": "f", "text": "U"}
 
 
 def compare_output(
@@ -54,7 +54,8 @@ def compare_output(
     is_misplaced = lead not in comparisons and right[name].dtype.kind not in KINDS.get(
         comparison.method, "biuf"
     )
-    if comparison.method == "elementwise" or is_misplaced:
+    is_one_number = comparison.method in ("cosine", "top-k") and right[name].size == 1
+    if comparison.method == "elementwise" or is_misplaced or is_one_number:
         return judge_output(name, got[name], right[name], with_own_tolerance(context, comparison), api)
     for each in got.keys() & right.keys():
         if got[each].size == right[each].size and is_padded(got[each], right[each].ndim, api.min_rank):

@@ -104,8 +104,10 @@ def _explains(
     scores = ranking.scores.reshape(-1, shape[-1])
     pairs = [[side[name].reshape(*scores.shape, -1) for side in (actual, expected)] for name in names]
     is_off = np.any([~_near(got, right, right, context).all(-1) for got, right in pairs], axis=0)
+    has_tie = False
     for batch, row in zip(*np.nonzero(is_off), strict=True):
         tied = np.flatnonzero(_near(scores[batch], scores[batch, row], scores, context))[:LONGEST_TIE]
+        has_tie = has_tie or len(tied) > 1
         # A tie at the cut may be with something that did not make the list, but a whole list is no tie.
         if tied[-1] == shape[-1] - 1 and len(tied) <= max(1, shape[-1] // 4):
             continue
@@ -116,7 +118,7 @@ def _explains(
             ]
             if not np.all(found, axis=0).any():
                 return False
-    return True
+    return has_tie
 
 
 def _is_permuted(actual: Tensor, expected: Tensor) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.domain.case import Case, Reference, TensorSpec, open_tensor
 from harness.domain.outcome import Outcome, Outputs
 from harness.domain.results import Failure, OutputResult
+from harness.domain.sources import EVERY_OUTPUT
 from harness.domain.status import Lack, Precision, Status, coarsest
 from harness.frameworks.description import Framework
 from harness.judge.comparing import compare_output
@@ -53,8 +54,8 @@ class Verdict:
 def context_for(case: Case, *precisions: Precision, output: str | None = None) -> Context:
     """For one output, or else for the coarsest of them."""
     own = [spec.precision for spec in case.model.outputs if output in (None, spec.name)]
-    # Expected values may come from before the weights were rounded. That costs about what TF32 does.
-    if case.model.has_rounded_weights and output in case.expected:
+    # Values from elsewhere may date from before the weights were rounded. That costs about what TF32 does.
+    if case.model.has_rounded_weights and (output in case.expected or case.is_another_format):
         own.append("tf32")
     return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, case.spec.tolerance)
 
@@ -79,7 +80,12 @@ def judge_cell(
     probe: RoundingProbe | None = None,
 ) -> Verdict:
     if outcome.failure is not None:
+        if reference.code_in_doubt and outcome.failure.kind == "exception":
+            advice = "the module fails in every PyTorch tried, so check it and its inputs"
+            return Verdict("unjudged", outcome.failure.stage, f"{advice}: {outcome.failure.message}")
         return judge_failure(outcome.failure, framework, reference.inputs_in_doubt)
+    if message := _unknown_name(case, outcome):
+        return Verdict("unjudged", message=message)
     # Code's outputs are known only once it has run.
     names = reference.outputs or outcome.variants[0].outputs
     specs = case.model.outputs or [TensorSpec(name, None, None) for name in names]
@@ -98,6 +104,16 @@ def judge_cell(
             message = "the factory gave other weights here than for the reference; load them from a file"
             return Verdict("unjudged", message=message, outputs=outputs, evidence=evidence)
     return verdict_on(outputs, evidence)
+
+
+def _unknown_name(case: Case, outcome: Outcome) -> str | None:
+    """A name in the matrix that code does not return, which could not be checked before it ran."""
+    returned = outcome.variants[0].outputs
+    compared = (name for lead, each in case.spec.compare.items() for name in (lead, *each.partners))
+    unknown = [name for name in (*case.expected, *compared) if name not in (*returned, EVERY_OUTPUT)]
+    if case.model.outputs or not unknown:
+        return None
+    return f"the matrix names the output '{unknown[0]}', and the code returns {', '.join(returned)}"
 
 
 def verdict_on(outputs: list[OutputResult], evidence: dict[str, Path]) -> Verdict:

@@ -12,6 +12,7 @@ import numpy as np
 from harness.domain.case import Case, Reference, open_tensor
 from harness.domain.outcome import Outcome
 from harness.domain.status import Precision
+from harness.errors import Unavailable
 from harness.judge.comparing import Files, compare_output
 from harness.judge.verdict import context_for
 
@@ -43,6 +44,10 @@ def ballot_from(voter: str, outcome: Outcome, case: Case) -> Ballot:
     }
     second = {name: path for name, path in (outcome.second_outputs or {}).items() if path and name in steady}
     return Ballot(voter, steady, second, None if steady else "gave no steady tensor")
+
+
+def absent(voter: str, error: Unavailable) -> Ballot:
+    return Ballot(voter, abstention=f"is unavailable: {error.cause[:160]}")
 
 
 def count_votes(ballots: Sequence[Ballot], names: Iterable[str], case: Case) -> Reference:

@@ -144,7 +144,12 @@ def _entry(typed: str | ImageSection | list[Any], document: Document) -> Path | 
         isinstance(as_value(typed), str) or os.path.exists(local_path(typed, document))
     ):
         return local_path(typed, document)
-    return [as_value(typed)]
+    # One word among them makes them all text.
+    return [typed if _has_words(values := as_value(typed)) else values]
+
+
+def _has_words(values: Any) -> bool:
+    return any(map(_has_words, values)) if isinstance(values, list) else isinstance(values, str)
 
 
 def _distribution(section: DistributionSection) -> Distribution:

@@ -20,7 +20,7 @@ KEYS: dict[Method, tuple[str, ...]] = {
 }
 COLUMNS = {
     "detections": ("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h", "score", "label", "_"),
-    "keypoints": ("x", "y", "score", "_"),
+    "keypoints": ("x", "y", "z", "score", "_"),
 }
 COORDINATES = ({"x1", "y1", "x2", "y2"}, {"x", "y", "w", "h"}, {"cx", "cy", "w", "h"})
 

@@ -89,7 +89,9 @@ def plan_with_blocks(
         if not unresolved and not any(map(entry.selector.matches, every_cell))
     ]
     warnings = tuple(f"{document.locate(*path)}: this `{path[0]}` entry matches no cell" for path in idle)
-    plan = Plan(document.source.resolve(), used, cells, indexes, known, references, warnings)
+    plan = Plan(
+        document.source.resolve(), used, cells, indexes, known, references, warnings, tuple(every_cell)
+    )
     return plan, {block.label: block for block in included} | blocks
 
 

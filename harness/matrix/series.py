@@ -94,6 +94,8 @@ def choose_series(
         settings = _adjusted(settings, options.config, block, plan.cases[cell.case].code == "script")
         name = "custom" if name == "default" else f"{name}+custom"
     case = plan.cases[cell.case]
+    # A script's reference may need the keys that --config gives.
+    plan = replace(plan, every_cell=(*plan.every_cell, replace(cell, settings=settings, config=name)))
     return Series(replace(plan, cases={case.name: case}), case, block, cell.device, name, settings, source)
 
 

@@ -100,7 +100,7 @@ def _points(
     found = keypoints.decode(outputs, lead, comparison)
     shown = np.flatnonzero(found.confident(comparison))
     for number in shown[: 10 * MOST_BOXES]:
-        x, y = np.nan_to_num(found.points[number] * scale).clip(-SIDE, 2 * SIDE)
+        x, y = np.nan_to_num(found.points[number, :2] * scale).clip(-SIDE, 2 * SIDE)
         colour = COLOURS[number % len(COLOURS)]
         pen.ellipse((x - 4, y - 4, x + 4, y + 4), colour, "black")
         pen.text((x + 6, y - 8), str(number), colour, FONT, stroke_width=2, stroke_fill="black")

@@ -21,8 +21,9 @@ def case_key(case: Case, reference: Reference, host: HostInfo) -> str:
     """The part that a case's cells share."""
     spec, sets = case.spec, (reference, *reference.further_sets)
     right = [{name: hash_files([path]) for name, path in each.outputs.items()} for each in sets]
+    call = (case.model.function, [list(each.inputs) for each in (case, *case.further_sets)])
     judged_by = (reference.description, right, spec.tolerance, spec.timeout_s, spec.compare, spec.outputs)
-    return hash_values(code_fingerprint(), case.hashes, case.model.function, judged_by, host.model_dump())
+    return hash_values(code_fingerprint(), case.hashes, call, judged_by, host.model_dump())
 
 
 def cell_key(cell: Cell, shared: str, environment_fingerprint: str) -> str:

@@ -125,8 +125,10 @@ class Lab:
         return LocalSite(sys.executable, "evaluator", merged, self.processes)
 
 
-def import_ahead(cells: Iterable[Cell]) -> None:
+def import_ahead(cells: Iterable[Cell], cases: Iterable[Case]) -> None:
     """These load on first use, and two threads that use one at once can get half of it."""
     has_containers = any(isinstance(cell.environment, ContainerSpec) for cell in cells)
-    for name in ("numpy.ma", "numpy.random", *(["docker"] if has_containers else [])):
+    methods = {each.method for case in cases for each in case.spec.compare.values()}
+    names = ["numpy.ma", "numpy.random"] + ["docker"] * has_containers
+    for name in names + ["scipy.optimize", "scipy.special"] * bool(methods & {"detections", "keypoints"}):
         importlib.import_module(name)

@@ -54,6 +54,10 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
 
 def observed_fields(cell: Cell, outcome: Outcome, host: HostInfo) -> dict[str, Any]:
     warnings = card_warnings(outcome, _card(cell, host))
+    if "TracerWarning" in outcome.log:
+        warnings.append(
+            "tracing warned that it froze a value of the module, which may not hold for other inputs"
+        )
     if outcome.failure is not None:
         return {"warnings": warnings}
     seen = outcome.observation

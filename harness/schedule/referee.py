@@ -14,14 +14,16 @@ from harness.domain.case import CODE_FORMATS, Case, Reference
 from harness.domain.formats import in_format
 from harness.domain.outcome import Outcome, job_for
 from harness.domain.packages import ReleaseSource
-from harness.domain.plan import Cell, EnvironmentSpec, Plan, Settings, VirtualEnvSpec
+from harness.domain.plan import Cell, EnvironmentSpec, Plan, VirtualEnvSpec
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.frameworks.description import Framework
+from harness.frameworks.pytorch import TORCH
 from harness.judge.output import is_padded
-from harness.judge.vote import Ballot, ballot_from, count_votes, trust_alone
+from harness.judge.vote import Ballot, absent, ballot_from, count_votes, trust_alone
 from harness.matrix.resolve import choose
 from harness.schedule.checking import as_cell_sees
+from harness.schedule.code_reference import Home, code_reference, homes_of
 from harness.schedule.evaluation import evaluator_ballot
 from harness.schedule.lab import Lab
 
@@ -44,7 +46,7 @@ class Referee:
             return self._from_cell(cell, case)
         missing = [output.name for output in case.model.outputs if output.name not in case.expected]
         if case.model.format in CODE_FORMATS and not case.expected:
-            return self._from_code(case)
+            return code_reference(case, self._homes(case), self._lab)
         if not missing:
             return Reference("the expected values given", case.expected)
         found = self._vote(case, missing) if case.model.format == "onnx" else self._from_only_reader(case)
@@ -64,69 +66,23 @@ class Referee:
             job = job_for(own, cell.device, cell.settings, "repeat")
             outcome = self._lab.station(cell.environment).run(job)
         except Unavailable as error:
-            return trust_alone(_absent(cell.id, error), "", case)
+            return trust_alone(absent(cell.id, error), "", case)
         _restore_declared_forms(outcome, own)
         reference = trust_alone(
             ballot_from(cell.id, outcome, case), f"the cell {cell.id}, as the matrix asks", case
         )
         seen = outcome.observation
-        return in_format(own, replace(reference, precision=seen.precision, weights=seen.weights), case.model)[
-            1
-        ]
+        reference = replace(reference, precision=seen.precision, weights=seen.weights)
+        return in_format(own, reference, case.model)[1]
 
-    def _from_code(self, case: Case) -> Reference:
-        """From the newest of the case's own environments in which it runs, since those have what it needs."""
-        ballots = []
-        for framework, spec, settings in self._homes_of(case):
-            adapter = None if case.model.format == "script" else "pytorch"
-            try:
-                station = self._lab.station(spec)
-                outcome = station.run(replace(job_for(case, "cpu", settings, "repeat"), adapter=adapter))
-            except Unavailable as error:
-                ballots.append(_absent(framework.name, error))
-                continue
-            voter = f"{framework.name} {station.version}"
-            description = f"{voter} on the CPU, alone: nothing else runs this script"
-            if adapter:
-                description = voter = f"eager PyTorch {station.info.packages.get('torch', '')} on the CPU"
-            ballots.append(ballot_from(voter, outcome, case))
-            if ballots[-1].abstention is None:
-                seen = outcome.observation
-                return replace(
-                    trust_alone(ballots[-1], description, case),
-                    precision=seen.precision,
-                    weights=seen.weights,
-                )
-        return trust_alone(
-            ballots[0] if ballots else Ballot("no environment", abstention="can run it"), "", case
-        )
-
-    def _homes_of(self, case: Case) -> Iterator[tuple[Framework, EnvironmentSpec, Settings]]:
-        is_script, torch = case.model.format == "script", FRAMEWORKS["torch"]
-        cells = [
-            cell
-            for cell in self._plan.cells
-            if cell.case == case.spec.name
-            and (is_script or "module" in FRAMEWORKS[cell.framework].formats)
-            and not self._lab.device_absence(cell)
-        ]
-        cells.sort(key=lambda cell: (cell.config != "default", cell.device != "cpu"))
-        cells.sort(
-            key=lambda cell: (cell.framework == "torch", versions.sort_key(cell.version or cell.requested)),
-            reverse=True,
-        )
-        seen = set()
-        for cell in [self.trusted, *cells] if self.trusted else cells:
-            framework = FRAMEWORKS[cell.framework]
-            if cell.environment not in seen:
-                seen.add(cell.environment)
-                plainest = framework.plainest_for("script", cell.settings) if is_script else torch.plainest
-                yield framework, cell.environment, plainest
-                # A script may refuse keys that it does not know.
-                yield from [(framework, cell.environment, cell.settings)] if is_script else []
-        for spec in self.environments(torch) if not cells and not is_script else ():
+    def _homes(self, case: Case) -> Iterator[Home]:
+        """From the whole matrix, so that `--only` never leaves a cell to be its own reference."""
+        cells = [cell for cell in self._plan.every_cell if not self._lab.device_absence(cell)]
+        own = list(homes_of(case, cells, self.trusted))
+        yield from own
+        for spec in () if own or case.model.format == "script" else self.environments(TORCH):
             if isinstance(spec, VirtualEnvSpec):
-                yield torch, replace(spec, requirements=case.spec.requirements), torch.plainest
+                yield Home(replace(spec, requirements=case.spec.requirements), TORCH.plainest)
 
     def _vote(self, case: Case, names: list[str]) -> Reference:
         ballots = [evaluator_ballot(case, self._lab), next(self._ballots(FRAMEWORKS["onnxruntime"], case))]
@@ -162,7 +118,7 @@ class Referee:
             fault = None
             yield ballot_from(f"{framework.name} {station.version} {PLAINLY[framework.name]}", outcome, case)
         if fault is not None:
-            yield _absent(framework.name, fault)
+            yield absent(framework.name, fault)
 
     def environments(self, framework: Framework) -> Iterator[EnvironmentSpec]:
         """The newest release; and, for a host that can't get it, those that the matrix uses."""
@@ -192,7 +148,3 @@ def _restore_declared_forms(outcome: Outcome, case: Case) -> None:
                 if spec.shape is not None and is_padded(tensor, len(spec.shape), api.min_rank):
                     tensor = tensor.reshape((-1,) if spec.shape or tensor.size > 1 else ())
                 np.save(path, tensor if api.keeps_dtypes or spec.dtype is None else tensor.astype(spec.dtype))
-
-
-def _absent(voter: str, error: Unavailable) -> Ballot:
-    return Ballot(voter, abstention=f"is unavailable: {error.cause[:160]}")

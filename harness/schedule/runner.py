@@ -62,7 +62,7 @@ class Runner:
                 self._record_failure(cell, obstacle)
             else:
                 runnable.append(cell)
-        import_ahead(runnable)
+        import_ahead(runnable, self._cases.values())
         with ThreadPoolExecutor(jobs) as executor:
             try:
                 # References go first, so that a cell never waits on one that has no thread.

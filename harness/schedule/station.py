@@ -24,7 +24,6 @@ from harness.schedule.quiet import Quiet
 
 # Two cells on one card could run each other out of memory.
 ACCELERATOR = threading.Lock()
-PYTORCH_ADAPTERS = ("pytorch", "torch_export")
 
 
 class Station:
@@ -68,15 +67,12 @@ class Station:
         self.fingerprint = hash_values(lasting, hello.module_file, hello.module_time, self.host.model_dump())
 
     def run(self, job: Job) -> Outcome:
-        if job.device != "cpu" and (fault := self._device_fault(job.device)):
-            raise Unavailable(fault)
-        if self._adapter_for(job) not in (None, "script", *PYTORCH_ADAPTERS) and (
-            fault := self._converter_fault()
-        ):
-            raise Unavailable(fault)
-        if job.model.format == "script":
-            self._control_on(job.device)
         with self._quiet.hold(alone=False):
+            fault = self._device_fault(job.device) if job.device != "cpu" else None
+            if self.framework.converter and self._adapter_for(job) == self.framework.converter:
+                fault = fault or self._converter_fault()
+            if fault:
+                raise Unavailable(fault)
             return self.run_now(job)
 
     def run_now(self, job: Job) -> Outcome:
@@ -122,8 +118,7 @@ class Station:
     def _try_converter(self) -> str | None:
         """A converter and a PyTorch of different ages may not work together at all."""
         control = control_case(("module",), self._folder / "module")
-        with self._quiet.hold(alone=False):
-            outcome = self.run_now(job_for(control, "cpu", self.framework.plainest, "once"))
+        outcome = self.run_now(job_for(control, "cpu", self.framework.plainest, "once"))
         fault = control_fault(outcome, control, self.framework)
         if fault is None or (outcome.failure is not None and outcome.failure.lack == "format"):
             return None
@@ -133,8 +128,7 @@ class Station:
         )
 
     def _run_control(self, device: str) -> Outcome:
-        with self._quiet.hold(alone=False):
-            return self.run_now(job_for(self._control, device, {}, "once"))
+        return self.run_now(job_for(self._control, device, {}, "once"))
 
     def _device_fault(self, device: str) -> str | None:
         """Only a failure to run counts. Wrong values on a device are what the user came to find."""

@@ -24,19 +24,26 @@ class Flat(torch.nn.Module):  # type: ignore[misc]
         self.inner = inner
         self.keywords = list(input_names) if set(input_names) <= _keywords_of(inner) else []
         self.positional = len(input_names) - len(self.keywords)
+        types = {each.dtype for each in inner.parameters() if each.is_floating_point()}
+        self.float_type = types.pop() if len(types) == 1 else torch.float32
         self.program: Any = None
         self.wanted_names = output_names
         self.names: list[str] = []
         self.training = False
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
+        # numpy has no bfloat16, so inputs arrive as float32 whatever the module's own type.
+        if self.float_type != torch.float32:
+            tensors = tuple(
+                each.to(self.float_type) if each.is_floating_point() else each for each in tensors
+            )
         result = self.inner(
             *tensors[: self.positional], **dict(zip(self.keywords, tensors[self.positional :]))
         )
         named = named_outputs(result, self.wanted_names, lambda value: False)
         outputs = {name: value for name, value in named.items() if torch.is_tensor(value)}
         self.names = list(outputs)
-        return tuple(outputs.values())
+        return tuple(each.float() if each.dtype == torch.bfloat16 else each for each in outputs.values())
 
 
 def build(path: str, function: str | None, input_names: Sequence[str], output_names: Sequence[str]) -> Flat:
@@ -69,7 +76,8 @@ def as_numpy(tensor: Any) -> Any:
 
 def weights_digest(module: Any) -> str:
     digest = hashlib.sha1()
-    for tensor in module.state_dict().values():
+    loose = [each for part in module.modules() for each in vars(part).values() if torch.is_tensor(each)]
+    for tensor in (*module.parameters(), *module.buffers(), *loose):
         with contextlib.suppress(TypeError, RuntimeError, AttributeError):
             digest.update(np.ascontiguousarray(as_numpy(tensor)).data)
     return digest.hexdigest()

@@ -48,9 +48,15 @@ def _leaves(value: Any, path: str, is_leaf: Callable[[Any], bool]) -> list[tuple
 
 
 def script_outputs(result: Any, names: Sequence[str]) -> dict[str, Any]:
-    """A list is one array, as of the lines of a text. A tuple is several outputs."""
-    outputs = named_outputs(result, names, lambda value: isinstance(value, list))
+    """A list is one array, as of a text's lines, unless it holds mappings or is what a runtime gave."""
+    if isinstance(result, list) and all(hasattr(each, "shape") for each in result):
+        result = tuple(result)
+    outputs = named_outputs(result, names, _is_one_array)
     return {name: _as_array(value) for name, value in outputs.items()}
+
+
+def _is_one_array(value: Any) -> bool:
+    return isinstance(value, list) and not any(isinstance(each, Mapping) for each in value)
 
 
 def _as_array(value: Any) -> Any:

@@ -75,9 +75,11 @@ def _upright(path: Path) -> Image.Image:
 
 
 def _in_mode(picture: Image.Image, mode: str, background: int | None) -> Image.Image:
+    if picture.mode in ("I", "F"):
+        raise BadInput("this image has 32 bits a pixel, and their range is not known", "Save it as a .npy.")
     if picture.mode.startswith("I"):
         # Pillow would clip 16 bits, not scale them.
-        picture = Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.has_transparency_data and mode != "RGBA":
         level = WHITE if background is None else background
         picture = Image.alpha_composite(

@@ -34,6 +34,7 @@ STORAGES = {
     "ComplexFloat": "<c8",
     "ComplexDouble": "<c16",
 }
+UNSIGNED = {"uint16": "<u2", "uint32": "<u4", "uint64": "<u8"}
 HOW_TO_SAVE = "Save a tensor, or a dict of them: torch.save({'x': x}, FILE)."
 MAX_INDEX_BYTES = 16 << 20
 
@@ -77,7 +78,12 @@ class _TensorLoader(pickle.Unpickler):
             return name.removesuffix("Storage")
         stand_ins = {
             ("collections", "OrderedDict"): OrderedDict,
-            ("torch._utils", "_rebuild_tensor_v2"): lambda *parts: self._tensor(*parts[:4]),
+            ("torch._utils", "_rebuild_tensor_v2"): lambda *parts: self._tensor(*parts[:4], *parts[6:]),
+            ("torch._utils", "_rebuild_tensor_v3"): lambda storage, *parts: self._tensor(
+                storage.view(UNSIGNED[parts[5]]), *parts[:3], *parts[6:]
+            ),
+            ("torch.storage", "UntypedStorage"): "Byte",
+            **{("torch", name): name for name in UNSIGNED},
             ("torch._utils", "_rebuild_parameter"): lambda tensor, *rest: tensor,
         }
         if (module, name) not in stand_ins:
@@ -93,7 +99,12 @@ class _TensorLoader(pickle.Unpickler):
         return self._storages[key]
 
     def _tensor(
-        self, storage: Tensor, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+        self,
+        storage: Tensor,
+        offset: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        marks: Any = None,
     ) -> Tensor:
         # numpy checks that the view stays inside the buffer.
         size = storage.itemsize
@@ -102,4 +113,6 @@ class _TensorLoader(pickle.Unpickler):
         )
         self._bytes += view.nbytes
         check_size(self._path, self._bytes)
-        return view
+        # A view may be marked as conjugated or negated, with its storage left as it was.
+        view = view.conj() if marks and marks.get("conj") else view
+        return -view if marks and marks.get("neg") else view

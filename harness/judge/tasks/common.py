@@ -44,7 +44,10 @@ class Task:
             yield actual[start : start + step], expected[start : start + step]
 
     def axis(self) -> int:
-        axis, shape = -1 if self.comparison.axis is None else self.comparison.axis, self.pair[1].shape or (1,)
-        if not -len(shape) <= axis < len(shape):
-            raise CannotTell(f"has shape {describe_shape(shape)}, with no axis {axis}")
+        """Unless one is given, the last that has a length: a classifier's may be followed by 1 x 1."""
+        axis, shape = self.comparison.axis, self.pair[1].shape or (1,)
+        if axis is None:
+            return max((position for position, length in enumerate(shape) if length > 1), default=0)
+        if not -len(shape) <= axis < len(shape) or shape[axis] < 2:
+            raise CannotTell(f"has shape {describe_shape(shape)}, with nothing along axis {axis}")
         return axis

@@ -15,6 +15,8 @@ from harness.judge.tasks.common import CannotTell, Task
 THRESHOLD = 0.3
 FORMATS = {"xyxy": ("x1", "y1", "x2", "y2"), "cxcywh": ("cx", "cy", "w", "h"), "xywh": ("x", "y", "w", "h")}
 MOST_OF_A_LABEL = 3000
+HIGHEST_SCORE = 1.01
+SHORTEST_CUT_LIST = 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ def compare_detections(task: Task) -> str | None:
     overlap = task.default(task.comparison.iou, (0.95, 0.9, 0.9, 0.8, 0.7))
     # One that is just above the threshold on one side may be just below it on the other.
     right = decode(task.expected, task.lead, task.comparison, threshold - slack)
+    _check_reading(right, task.comparison)
     try:
         got = decode(task.actual, task.lead, task.comparison, threshold - slack)
     except CannotTell as error:
@@ -52,6 +55,16 @@ def compare_detections(task: Task) -> str | None:
             f"has no detection that scores {threshold:g}; give a real image, or lower `threshold`"
         )
     return None
+
+
+def _check_reading(right: list[Detections], comparison: Comparison) -> None:
+    """A reference that makes no sense was described wrongly, and would fail healthy results."""
+    for each in right:
+        inside_out = (each.boxes[:, 2:] < each.boxes[:, :2]).any(axis=1)
+        if inside_out.sum() > len(each.boxes) / 10:
+            raise CannotTell("has boxes that end before they start; check `format` or `columns`")
+        if comparison.score_tolerance is None and each.scores.max(initial=0) > HIGHEST_SCORE:
+            raise CannotTell("has scores above 1; give `activation`, or `threshold` and `score_tolerance`")
 
 
 def decode(
@@ -73,14 +86,23 @@ def decode(
     def beside(column: str, name: str | None) -> Tensor | None:
         if name is None:
             return table[..., columns.index(column), None] if column in columns else None
-        if outputs[name].size % max(1, images * count) or (count and not outputs[name].size):
-            raise CannotTell(
-                f"has {count} boxes, and '{name}' has shape {describe_shape(outputs[name].shape)}"
-            )
-        return outputs[name].reshape(images, count, -1 if count else 1)
+        tensor = outputs[name]
+        if tensor.size == images * count:
+            return tensor.reshape(images, count, 1)
+        # A score for each class, with the classes last or, as for ONNX's NMS, first.
+        if (
+            column == "score"
+            and tensor.ndim > 1
+            and math.prod(tensor.shape[:-2]) == images
+            and count in tensor.shape[-2:]
+        ):
+            by_box = tensor if tensor.shape[-2] == count else tensor.swapaxes(-1, -2)
+            return by_box.reshape(images, *by_box.shape[-2:])
+        raise CannotTell(f"has {count} boxes, and '{name}' has shape {describe_shape(tensor.shape)}")
 
     scores, labels = beside("score", comparison.scores), beside("label", comparison.labels)
-    assert scores is not None
+    if scores is None or scores.dtype.kind not in "iuf":
+        raise CannotTell("has scores that are not numbers")
     scores, boxes, found = _activated(scores.astype(np.float64), comparison), _corners(table, columns), []
     for image in range(images):
         rows, classes = np.nonzero(scores[image] >= least)
@@ -121,6 +143,11 @@ def _unmatched(
     from scipy.optimize import linear_sum_assignment
 
     lacking = [each.scores >= threshold for each in (right, got)]
+    if len(right.scores) == len(got.scores) >= SHORTEST_CUT_LIST:
+        # Where a list of the best N ends, one may tie with another that did not make it.
+        at_cut = [np.isclose(each.scores, right.scores[-1], rtol=1e-3) for each in (right, got)]
+        if at_cut[0].sum() == at_cut[1].sum() <= len(right.scores) // 10:
+            lacking = [each & ~tied for each, tied in zip(lacking, at_cut, strict=True)]
     for label in np.unique(right.labels):
         ours, theirs = (np.flatnonzero(each.labels == label) for each in (right, got))
         if max(ours.size, theirs.size) > MOST_OF_A_LABEL:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from harness.domain.case import Tensor
-from harness.judge.tasks.common import Task
+from harness.judge.tasks.common import CannotTell, Task
 from harness.judge.tolerance import tolerance_for
+
+NOISE = 1e-6
 
 
 def compare_cosine(task: Task) -> str | None:
+    if task.pair[1].dtype.kind not in "fiu":
+        raise CannotTell("holds no vectors")
     least = task.default(task.comparison.min, (0.9999, 0.999, 0.999, 0.99, 0.95))
     cosines = np.concatenate([_cosines(actual, expected) for actual, expected in task.rows()])
     low = int((cosines < least - 1e-12).sum())
@@ -24,12 +28,16 @@ def _cosines(actual: Tensor, expected: Tensor) -> Tensor:
         np.where(np.isfinite(expected), each, 0).astype(np.float64) for each in (actual, expected)
     )
     lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    both_zero = ~first.any(axis=1) & ~second.any(axis=1)
-    return np.where(lengths > 0, (first * second).sum(axis=1) / np.where(lengths > 0, lengths, 1), both_zero)
+    # Noise has no direction.
+    both_zero = (np.abs(first).max(axis=1) <= NOISE) & ~second.any(axis=1)
+    cosines = (first * second).sum(axis=1) / np.where(lengths > 0, lengths, 1)
+    return np.asarray(np.where(lengths > 0, cosines, both_zero))
 
 
 def compare_top_k(task: Task) -> str | None:
     """Scores must rank alike, but for near ties. A list of indices must hold the same ones, in any order."""
+    if task.pair[1].dtype.kind not in "fiu":
+        raise CannotTell("holds neither scores nor indices")
     is_scores = task.pair[1].dtype.kind == "f"
     tolerance = tolerance_for(task.pair[1], task.context)
     k, wrong, total, example = task.comparison.k, 0, 0, ""

@@ -70,6 +70,8 @@ def blaming_the_setup(framework: str) -> Iterator[None]:
         if (error.name or "").startswith(framework + "."):
             raise
         raise NotToBlame(f"{error}. Add its package to the case's `requirements`") from error
+    except (NameError, SystemExit) as error:
+        raise NotToBlame(f"the case's own code ended with {type(error).__name__}: {error}") from error
     except FileNotFoundError as error:
         raise NotToBlame(f"{error}. A container has only what the case lists under `files`") from error
     except Exception as error:

@@ -6,12 +6,16 @@ import os
 from typing import Any
 
 from ..torch_modules import Flat, as_numpy, build, in_call_order, own_precision, torch, weights_digest
-from .base import Adapter, DeviceMissing, Tensors, blaming_the_setup, read_back
+from .base import Adapter, DeviceMissing, NotToBlame, Tensors, blaming_the_setup, read_back
 
 
 def module_of(job: dict[str, Any]) -> Flat:
     with blaming_the_setup("torch"):
-        return build(job["model"], job["function"], list(job["inputs"]), job["outputs"])
+        net = build(job["model"], job["function"], list(job["inputs"]), job["outputs"])
+    if net.positional > 1 and net.program is None and not job["inputs_have_order"]:
+        cause = "its inputs are not named as `forward` names them, and their file keeps no order"
+        raise NotToBlame(f"{cause}. List them in order, as `inputs: {{NAME: FILE, ...}}`")
+    return net
 
 
 class Torch(Adapter):

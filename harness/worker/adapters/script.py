@@ -6,13 +6,20 @@ import contextlib
 import glob
 import os
 import resource
-from typing import Any
+from typing import Any, Dict
 
 from ..user_code import load_function, script_outputs
 from .base import Adapter, NotToBlame, Tensors, blaming_the_setup, unverified
 
 DEVICE_FILES = ("/dev/nvidia", "/dev/dri/", "/dev/dxg", "/dev/accel", "/dev/kfd")
 PRECISIONS = ("f32", "tf32", "f16", "bf16", "int8")
+
+
+class _Inputs(Dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise NotToBlame(
+            f"the script asks for the input {name!r}, and the case gives {', '.join(self) or 'none'}"
+        )
 
 
 class Script(Adapter):
@@ -29,7 +36,7 @@ class Script(Adapter):
 
     def infer(self, inputs: Tensors) -> Tensors:
         with blaming_the_setup(self.job["framework_module"]):
-            outputs = script_outputs(self.pipeline(inputs), self.output_names)
+            outputs = script_outputs(self.pipeline(_Inputs(inputs)), self.output_names)
         if not outputs:
             raise NotToBlame("the script's callable returned no outputs; return a dict of arrays")
         return outputs

@@ -1,6 +1,7 @@
 """The tests share one cache of real environments. INFERMATRIX_CACHE moves it."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ os.environ.setdefault("INFERMATRIX_CACHE", str(ROOT / ".pytest_cache" / "inferma
 # Tests that need an empty cache of environments still share the downloaded wheels.
 os.environ.setdefault("UV_CACHE_DIR", str(Path(os.environ["INFERMATRIX_CACHE"]) / "infermatrix-1" / "uv"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Started in the background by a shell, we would hand on an ignored Ctrl-C to the runs that must obey it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # The same verdicts on a machine that has a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 

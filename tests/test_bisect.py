@@ -44,7 +44,8 @@ def test_one_bad_release_leads_to_where_the_bug_came_in_and_where_it_was_fixed(p
     finished = project.command("bisect", *arguments)
     assert finished.code == 0
     assert (
-        "Broken in 1.19.0, fixed in 1.21.0. The nearest good releases are 1.18.1 and 1.21.0." in finished.out
+        "Broken in 1.19.0, fixed in 1.21.0. The nearest good releases are 1.18.1 and 1.21.0."
+        in finished.words
     )
     assert ["1.19.0", "2024-08-15", "mismatch", "broken", "here"] in map(str.split, finished.out.splitlines())
     again = bisect(project, *arguments)

@@ -74,6 +74,22 @@ def test_one_score_for_every_image_is_constant_and_ignores_its_input_with_a_pict
     assert 0 < (reference != result).any(-1).mean() < 0.1, "boxes on one side only"
 
 
+def test_keypoints_that_moved_are_drawn_on_the_photograph(project):
+    project.write(
+        "pose.py", "def load(device, config): return lambda inputs: {'points': [[200.0, 100], [300, 400]]}"
+    )
+    inputs = {"photo": {"image": str(PHOTO), "layout": "HWC"}}
+    pose = {"script": "pose.py", "inputs": inputs, "expected": {"points": [[200, 100], [100, 400]]}}
+    project.matrix({"pose": {**pose, "compare": "keypoints"}}, {"onnxruntime": {"versions": "1.21.0"}})
+    finished = project.run()
+    (cell,) = finished.cells
+    picture = np.asarray(Image.open(finished.folder_of(cell) / cell["outputs"][0]["pictures"][0]))
+    # Each panel is the 512-pixel photograph at 640, and the second keypoint is blue.
+    assert [picture[32 + 500, left + x].tolist() for left, x in ((12, 125), (664, 375))] == [
+        [0, 208, 255]
+    ] * 2
+
+
 def test_an_output_of_zeros_is_named_beside_one_that_is_right(project):
     project.write(
         "peaks.py",

@@ -85,7 +85,7 @@ def _wrong_ends(found: Bisection) -> Iterator[str]:
             yield f"{version} was given as bad, but it passed in all {len(release.seen)} processes."
         elif release.status in UNTESTABLE:
             yield f"{version} was given as {role}, but it can't be tested, so give another."
-        else:
+        elif release.status != "flaky":
             yield f"{version} was given as good, and is not. {_behaviour(release)}"
     if not found.answered and found.wrong_ends and not found.flaky:
         if len(found.wrong_ends) == 2 and by_version[found.bad or ""].status == "pass":
@@ -122,7 +122,7 @@ def _spans(found: Bisection, tested: Sequence[ListedRelease]) -> Iterator[str]:
         start, end = into.get(span[0].version), out_of.get(span[-1].version)
         if kind == "unsupported":
             names = releases_named([each.version for each in span])
-            after = f" It is supported {_where(end.before, end.after, end.untested)}." if end else ""
+            after = f" Support comes {_where(end.before, end.after, end.untested)}." if end else ""
             yield (
                 sentence(f"Unsupported in {names}: {shortened(span[-1].message or '', MESSAGE_LIMIT)}")
                 + after

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -35,6 +36,14 @@ class BadInput(Exception):
     def __str__(self) -> str:
         place = f"{self.where}: " if self.where else ""
         return f"{place}{self.cause}\n  {self.suggestion}"
+
+
+@contextmanager
+def placing(where: Location | None) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise error.at(where) from None
 
 
 class Unavailable(Exception):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 import tempfile
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -68,8 +69,7 @@ def _give_name(draft: IO[bytes], path: Path) -> None:
     draft.seek(0)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as copy:
         try:
-            while block := draft.read(1 << 20):
-                copy.write(block)
+            shutil.copyfileobj(draft, copy)
             copy.flush()
             os.chmod(copy.name, 0o644)
             os.replace(copy.name, path)

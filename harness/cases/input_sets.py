@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,16 +17,12 @@ from harness.cases.tensors.files import TensorReader
 from harness.domain.case import CODE_FORMATS, Case, Model, Tensor, describe_shape, open_tensor
 from harness.domain.plan import CaseSpec
 from harness.domain.sources import InputSet, TensorSource, files_of
-from harness.errors import BadInput
+from harness.errors import BadInput, placing
 from harness.hashing import hash_files, hash_values
 
 
-@contextmanager
-def reading(spec: CaseSpec, key: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise error.at(spec.where(key)) from None
+def reading(spec: CaseSpec, key: str) -> AbstractContextManager[None]:
+    return placing(spec.where(key))
 
 
 @dataclass

@@ -50,7 +50,7 @@ def constants_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
 
 
 def trace(graph: onnx.GraphProto) -> dict[str, Lineage]:
-    is_quantised = sum(map(_is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
+    is_quantised = sum(map(is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
     found = {tensor.name: Lineage(precisions=_halves([tensor.data_type])) for tensor in graph.initializer}
     for value in graph.input:
         found[value.name] = Lineage(frozenset([value.name]), _halves([value.type.tensor_type.elem_type]))
@@ -61,7 +61,7 @@ def trace(graph: onnx.GraphProto) -> dict[str, Lineage]:
         types = [tensor.data_type for tensor in constants_in(inner)]
         types += [a.i for each in inner if each.op_type == "Cast" for a in each.attribute if a.name == "to"]
         own = _halves(types)
-        if is_quantised and any(map(_is_quantiser, inner)):
+        if is_quantised and any(map(is_quantiser, inner)):
             own |= QUANTISED
         lineage = Lineage(
             frozenset().union(*(parent.inputs for parent in parents)),
@@ -75,5 +75,5 @@ def _halves(types: Iterable[int]) -> frozenset[Precision]:
     return frozenset(HALF_TYPES[each] for each in types if each in HALF_TYPES)
 
 
-def _is_quantiser(node: onnx.NodeProto) -> bool:
+def is_quantiser(node: onnx.NodeProto) -> bool:
     return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))

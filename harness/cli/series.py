@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli import options
-from harness.errors import BadInput, Location
+from harness.errors import Location, placing
 
 if TYPE_CHECKING:
     from harness.investigate.bench import Bench
@@ -98,7 +98,5 @@ def bench_for(
 def _index(typed: str, flag: str) -> str:
     from harness.matrix.blocks import index_source
 
-    try:
+    with placing(Location(flag)):
         return index_source(typed, flag, Path(typed).expanduser())
-    except BadInput as error:
-        raise error.at(Location(flag)) from None

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 Method = Literal["elementwise", "cosine", "top-k", "detections", "keypoints", "masks", "text"]
 EVERY_OUTPUT = "*"
+BOXES = {"xyxy": ("x1", "y1", "x2", "y2"), "cxcywh": ("cx", "cy", "w", "h"), "xywh": ("x", "y", "w", "h")}
+"""The columns of a box, in each format."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 STATUSES: tuple[Status, ...] = get_args(Status)
 FAILURES: frozenset[Status] = frozenset({"mismatch", "flaky", "error", "crash", "timeout", "fallback"})
 INCONCLUSIVE: frozenset[Status] = frozenset({"unsupported", "unavailable", "unjudged"})
+UNTESTABLE: tuple[Status, ...] = ("unavailable", "unjudged")
+"""They say nothing of a release, so a search steps around them."""
 RAN_ON_DEVICE: frozenset[Status] = frozenset({"pass", "mismatch", "flaky", "unjudged"})
 
 

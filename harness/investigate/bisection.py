@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from harness.domain.investigation import Bisection, ListedRelease, SymptomChange, Transition
 from harness.domain.results import CellResult
-from harness.domain.status import INCONCLUSIVE, Status
+from harness.domain.status import INCONCLUSIVE, UNTESTABLE, Status
 from harness.investigate import search
 from harness.investigate.bench import Bench
 from harness.investigate.search import Evidence, Goal, Trial
@@ -75,7 +75,7 @@ def summary_of(tried: Sequence[CellResult]) -> CellResult:
     """Several processes of one cell as one result."""
     kinds = search.kinds_of([Trial(each.status) for each in tried])
     if not kinds:
-        return next(each for each in tried if each.status in search.UNTESTABLE)
+        return next(each for each in tried if each.status in UNTESTABLE)
     counts = Counter(each.status for each in tried if each.status != "pass")
     usual = next((each for each in tried if counts and each.status == counts.most_common(1)[0][0]), tried[0])
     if not search.is_flaky(kinds) or usual.status == "flaky":

@@ -11,7 +11,7 @@ from harness import versions
 from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
-from harness.domain.status import FAILURES
+from harness.domain.status import FAILURES, UNTESTABLE
 from harness.frameworks.remedies import describe_change, overlaid
 from harness.investigate import search
 from harness.investigate.bench import Bench
@@ -66,7 +66,7 @@ def diagnose_cell(bench: Bench, request: Request) -> Diagnosis:
 
 def _repeated(bench: Bench, cell: Cell) -> list[CellResult]:
     tried = bench.first_checks([cell])
-    while tried[-1].status not in search.UNTESTABLE:
+    while tried[-1].status not in UNTESTABLE:
         has_only_passed = all(each.status == "pass" for each in tried)
         if len(tried) >= (search.TRIES_IN_DOUBT if has_only_passed else search.TRIES_AT_BOUNDARY):
             break

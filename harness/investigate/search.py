@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from harness.domain.status import Status
+from harness.domain.status import UNTESTABLE, Status
 
 Kinds = frozenset[Status]
 GOOD: Kinds = frozenset(["pass"])
-UNTESTABLE: Kinds = frozenset(["unavailable", "unjudged"])
 TRIES_AT_BOUNDARY = 3
 TRIES_IN_DOUBT = 8
 
@@ -44,7 +43,7 @@ class Goal:
 def kinds_of(trials: Sequence[Trial]) -> Kinds:
     """Every way in which a release was seen to behave. Empty if it can't be tested."""
     seen = {trial.status for trial in trials}
-    if seen & UNTESTABLE:
+    if seen.intersection(UNTESTABLE):
         return frozenset()
     return frozenset(seen - {"flaky"} | {"pass", "mismatch"} if "flaky" in seen else seen)
 

@@ -10,7 +10,7 @@ from harness.domain.packages import Release
 from harness.domain.plan import NoEnvironment
 from harness.envs.docker.engine import Engine
 from harness.envs.docker.tags import local_versions, registry_versions
-from harness.errors import BadInput, Location, Unavailable
+from harness.errors import BadInput, Location, Unavailable, placing
 from harness.matrix.bare_model import split_commas
 from harness.matrix.reading import typed_version
 from harness.matrix.resolve import choose
@@ -44,7 +44,7 @@ class Timeline:
 
     def find(self, typed: str, flag: str) -> str:
         """The one release that an option names."""
-        try:
+        with placing(Location(flag)):
             typed = typed_version(typed)
             if versions.is_range(typed):
                 raise BadInput(f"'{typed}' is not one release", "Give a release, such as 1.20.1, or latest.")
@@ -53,17 +53,13 @@ class Timeline:
                 if isinstance(cell.environment, NoEnvironment):
                     raise Unavailable(cell.environment.reason)
                 return cell.version or typed
-        except BadInput as error:
-            raise error.at(Location(flag)) from None
         named = [each for each in self._usual if typed == versions.LATEST or versions.matches(typed, each)]
         return typed if typed in named or not named else named[-1]
 
     def entries(self, named: Sequence[str] = (), within: Sequence[str] = ()) -> list[Entry]:
         """Those from the oldest supported on, in any of the ranges `within`; and always those `named`."""
-        try:
+        with placing(Location("--within")):
             within = list(map(typed_version, split_commas(within)))
-        except BadInput as error:
-            raise error.at(Location("--within")) from None
         within = [self._usual[-1] if each == versions.LATEST and self._usual else each for each in within]
         floor = min([self._series.block.framework.oldest, *named], key=versions.sort_key)
         listed = [

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from harness.domain.case import Tensor, describe_shape, open_tensor
+from harness.domain.outcome import Outputs
 from harness.domain.plan import UserTolerance
 from harness.domain.results import Observation, OutputResult
 from harness.domain.sources import Comparison, Method, comparison_for
@@ -23,7 +23,6 @@ from harness.judge.tasks.text import compare_text
 from harness.judge.tasks.vectors import compare_cosine, compare_top_k
 from harness.judge.tolerance import Context
 
-Files = Mapping[str, Path | None]
 TASKS: dict[Method, Callable[[Task], str | None]] = {
     "cosine": compare_cosine,
     "top-k": compare_top_k,
@@ -39,8 +38,8 @@ KINDS: dict[Method, str] = {"cosine": "f", "top-k": "f", "text": "U"}
 
 def compare_output(
     name: str,
-    actual: Files,
-    expected: Files,
+    actual: Outputs,
+    expected: Outputs,
     comparisons: Mapping[str, Comparison],
     context: Context,
     api: Observation = PLAIN_API,

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from harness.domain.case import Case, Reference, open_tensor
-from harness.domain.outcome import Outcome
+from harness.domain.outcome import Outcome, Outputs
 from harness.domain.status import Precision
 from harness.errors import Unavailable
-from harness.judge.comparing import Files, compare_output
+from harness.judge.comparing import compare_output
 from harness.judge.verdict import context_for
 
 
@@ -81,7 +81,7 @@ def trust_alone(ballot: Ballot, description: str, case: Case) -> Reference:
     return Reference(description, outputs, ballot.second_outputs)
 
 
-def _agree(name: str, first: Files, second: Files, case: Case, ran_at: Precision = "f32") -> bool:
+def _agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Precision = "f32") -> bool:
     if not (first.get(name) and second.get(name)):
         return False
     context = context_for(case, ran_at, output=name)

@@ -11,7 +11,7 @@ from harness import versions
 from harness.domain.case import ModelFormat
 from harness.domain.packages import Indexes, ReleaseSource
 from harness.domain.plan import Hardware, shown_address
-from harness.errors import BadInput, Location, Unavailable
+from harness.errors import BadInput, Location, Unavailable, placing
 from harness.frameworks import framework_named
 from harness.frameworks.description import Framework
 from harness.matrix.document import Document, KeyPath, parse_yaml
@@ -79,13 +79,11 @@ def model_document(
 
 
 def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framework]:
-    try:
+    with placing(Location("--framework")):
         chosen = [
             framework_named(name)
             for name in split_commas(options.frameworks) or USUAL_FRAMEWORKS[model_format]
         ]
-    except BadInput as error:
-        raise error.at(Location("--framework")) from None
     if not chosen:
         hint = "Add one, such as --framework paddle."
         raise BadInput("which framework this script uses is not said", hint, Location("--framework"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.domain.sources import EVERY_OUTPUT, Comparison, Method
+from harness.domain.sources import BOXES, EVERY_OUTPUT, Comparison, Method
 from harness.errors import BadInput, suggest
 from harness.matrix.case_schema import ComparisonSection
 
@@ -22,7 +22,6 @@ COLUMNS = {
     "detections": ("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h", "score", "label", "_"),
     "keypoints": ("x", "y", "z", "score", "_"),
 }
-COORDINATES = ({"x1", "y1", "x2", "y2"}, {"x", "y", "w", "h"}, {"cx", "cy", "w", "h"})
 
 
 def read_comparison(output: str, section: ComparisonSection) -> Comparison:
@@ -45,8 +44,8 @@ def _columns(typed: list[str], method: Method) -> tuple[str, ...]:
     for name in typed:
         if name not in COLUMNS[method]:
             raise BadInput(f"unknown column '{name}'", suggest(name, COLUMNS[method]))
-    needed = COORDINATES if method == "detections" else ({"x", "y"},)
-    if not any(each <= set(typed) for each in needed):
+    needed = list(BOXES.values()) if method == "detections" else [("x", "y")]
+    if not any(set(each) <= set(typed) for each in needed):
         choices = "; ".join(" ".join(sorted(each)) for each in needed)
         raise BadInput("`columns` lacks a coordinate", f"It needs one of: {choices}. Write _ for any other.")
     return tuple(typed)

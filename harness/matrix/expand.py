@@ -17,7 +17,7 @@ from harness.domain.plan import (
     VirtualEnvSpec,
     WheelImage,
 )
-from harness.errors import BadInput, Location, suggest
+from harness.errors import BadInput, Location, placing, suggest
 from harness.frameworks.description import Framework
 from harness.matrix.blocks import Block
 from harness.matrix.resolve import Resolved, resolve
@@ -84,10 +84,8 @@ def _check_count(sizes: Sequence[tuple[Block, int]]) -> None:
 
 def _resolve_block(block: Block, source: ReleaseSource) -> Iterator[tuple[str, str, Resolved]]:
     for (requested, where), device in product(block.versions.items(), block.devices):
-        try:
+        with placing(where):
             yield from ((requested, device, found) for found in resolve(block, requested, device, source))
-        except BadInput as error:
-            raise error.at(where) from None
 
 
 def cell_of(case: CaseSpec, block: Block, requested: str, device: str, found: Resolved, config: str) -> Cell:

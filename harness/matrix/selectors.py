@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from harness import versions
 from harness.domain.plan import Selector
-from harness.errors import BadInput, Location, suggest
+from harness.errors import BadInput, Location, placing, suggest
 from harness.frameworks import FRAMEWORKS
 from harness.matrix.blocks import Block
 from harness.matrix.reading import device_name, typed_version
@@ -33,7 +33,7 @@ class SelectorReader:
     def read_only(self, options: Iterable[str]) -> Selector:
         """From `--only KEY=VALUE`. A key given twice matches either value."""
         typed: dict[str, list[str]] = {}
-        try:
+        with placing(Location("--only")):
             for option in options:
                 key, equals, value = option.partition("=")
                 if not equals:
@@ -43,8 +43,6 @@ class SelectorReader:
                 is_whole = versions.is_range(value) or value in self._names.get(key, ())
                 typed.setdefault(key, []).extend([value] if is_whole else value.split(","))
             return self.read(typed) if typed else Selector({})
-        except BadInput as error:
-            raise error.at(Location("--only")) from None
 
     def _value(self, key: str, typed: str) -> str:
         if key == "version":

@@ -9,7 +9,7 @@ from harness import versions
 from harness.domain.investigation import SeriesIdentity
 from harness.domain.packages import Indexes, ReleaseSource
 from harness.domain.plan import CaseSpec, Cell, Plan, Settings
-from harness.errors import BadInput, Location
+from harness.errors import BadInput, Location, placing
 from harness.frameworks import framework_named
 from harness.matrix.bare_model import typed_settings
 from harness.matrix.blocks import Block, read_setting
@@ -84,10 +84,8 @@ def choose_series(
     if len(found) > 1:
         raise _several(found)
     cell, block = found[0], blocks[found[0].block]
-    try:
+    with placing(Location("--device")):
         block.framework.device(cell.device)
-    except BadInput as error:
-        raise error.at(Location("--device")) from None
     block = replace(block, pre=block.pre or options.pre, indexes=block.indexes.overlaid_with(options.indexes))
     settings, name = cell.settings, cell.config
     if options.config:
@@ -114,10 +112,8 @@ def _of_framework(cells: Sequence[Cell], typed: str | None) -> list[Cell]:
     if typed not in {cell.framework for cell in cells} and typed in {cell.block for cell in cells}:
         hint = f"Pick it with --only block={typed}."
         raise BadInput(f"'{typed}' is a block's label, not a framework", hint, Location("--framework"))
-    try:
+    with placing(Location("--framework")):
         name = framework_named(typed).name
-    except BadInput as error:
-        raise error.at(Location("--framework")) from None
     if not (chosen := [cell for cell in cells if cell.framework == name]):
         listing = ", ".join(dict.fromkeys(cell.framework for cell in cells))
         hint = f"Add a block for it, or pick one of: {listing}."
@@ -139,10 +135,8 @@ def _several(cells: Sequence[Cell]) -> BadInput:
 
 def _adjusted(settings: Settings, typed: Sequence[str], block: Block, is_open: bool) -> Settings:
     adjusted = dict(settings)
-    try:
+    with placing(Location("--config")):
         for key, text in typed_settings(typed).items():
             value = read_setting(block.framework, key, text, is_open)
             adjusted[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
-    except BadInput as error:
-        raise error.at(Location("--config")) from None
     return adjusted

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from harness.domain.investigation import Bisection, ListedRelease, SeriesIdentity, Transition
+from harness.domain.status import UNTESTABLE
 from harness.gist import is_like
 from harness.report.findings import MESSAGE_LIMIT, VERBS
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
 
-UNTESTABLE = ("unavailable", "unjudged")
 LONGEST_UNTESTED = 3
 STRIP_HEADERS = ("release", "date", "status", "")
 

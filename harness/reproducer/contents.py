@@ -53,6 +53,10 @@ class Specimen:
     """Its message, where the fault is an exception."""
 
     @property
+    def python(self) -> str:
+        return ".".join(self.environment.python.split(".")[:2])
+
+    @property
     def processes(self) -> int:
         return 10 if self.is_flaky else 1
 

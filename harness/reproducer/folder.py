@@ -116,7 +116,7 @@ def _dockerfile(specimen: Specimen, redactor: Redactor) -> str:
         image=redactor.text(image.reference) if isinstance(image, GivenImage) else None,
         requirements=[redactor.text(each) for each in getattr(place, "requirements", ()) if "/" not in each],
         interpreter=redactor.text(python or "python3"),
-        python=".".join(specimen.environment.python.split(".")[:2]),
+        python=specimen.python,
         libraries=" ".join(framework.system_libraries.values()),
         is_complete=specimen.environment.kind == "venv",
         hardware=framework.device(specimen.cell.device).hardware,

@@ -61,7 +61,7 @@ def issue_text(
         has_workaround=specimen.workaround is not None,
         checks=_lines(diagnosis.script_checks(found)),
         notes=_lines(diagnosis.notes(found)),
-        python=".".join(specimen.environment.python.split(".")[:2]),
+        python=specimen.python,
         signature=f"{SIGNATURE} {harness.__version__}.",
     )
 

@@ -42,9 +42,13 @@ class TensorReader:
     notes: list[str]
     pictures: list[Image] = field(default_factory=list)
 
+    @property
+    def _required(self) -> list[str]:
+        return [spec.name for spec in self.specs if not spec.optional]
+
     def read(self, source: TensorSource) -> list[Tensors]:
         """Most files hold one set. Polygraphy's may hold several."""
-        required = [spec.name for spec in self.specs if not spec.optional]
+        required = self._required
         if not isinstance(source, Path):
             return [{name: self._one(name, entry) for name, entry in source.items()}]
         if source.is_dir():
@@ -89,9 +93,8 @@ class TensorReader:
         sets = getattr(importlib.import_module(f"{__package__}.{module}"), function)(path)
         if not sets:
             raise BadInput(f"{path} holds no tensors", HOW_TO_SAVE)
-        names = [spec.name for spec in self.specs if not spec.optional]
         # The name inside a lone ONNX tensor is often left over from another model.
-        if path.suffix.lower() == ".pb" and len(names) == 1:
+        if path.suffix.lower() == ".pb" and len(self._required) == 1:
             sets = [{UNNAMED: next(iter(sets[0].values()))}]
         return [_checked(tensors, path) for tensors in sets]
 

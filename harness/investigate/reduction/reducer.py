@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from harness.cases.onnx_lineage import is_quantiser
 from harness.domain.case import Reference
 from harness.domain.outcome import Purpose
 from harness.domain.plan import Cell, UserTolerance
@@ -22,7 +23,6 @@ FLAKY_TRIES = 4
 FINAL_CHECKS = 3
 MOST_RECHECKED = 6
 MOST_MASKED = 4
-QUANTISERS = ("Quantize", "DynamicQuantize", "QLinear")
 
 
 class CannotReduce(Exception):
@@ -191,7 +191,7 @@ class Reducer:
         """A healthy quantiser may tip a value by one step, which shows only once its output is exposed."""
         return result.status in WRONG_VALUES and all(
             output.name not in self._graph.outputs
-            and self._graph.nodes[self._graph.producers[output.name]].op_type.startswith(QUANTISERS)
+            and is_quantiser(self._graph.nodes[self._graph.producers[output.name]])
             and output.max_abs_error == 1
             for output in result.outputs
             if output.status in WRONG_VALUES

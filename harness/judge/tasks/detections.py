@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.domain.case import Tensor, describe_shape
-from harness.domain.sources import Comparison
+from harness.domain.sources import BOXES, Comparison
 from harness.judge.tasks.common import CannotTell, Task
 
 THRESHOLD = 0.3
-FORMATS = {"xyxy": ("x1", "y1", "x2", "y2"), "cxcywh": ("cx", "cy", "w", "h"), "xywh": ("x", "y", "w", "h")}
 MOST_OF_A_LABEL = 3000
 HIGHEST_SCORE = 1.01
 SHORTEST_CUT_LIST = 20
@@ -71,7 +70,7 @@ def decode(
     outputs: Mapping[str, Tensor], lead: str, comparison: Comparison, least: float
 ) -> list[Detections]:
     """With a score for each class, every class that reaches `least` is a detection of its own."""
-    table, columns = outputs[lead], comparison.columns or FORMATS[comparison.format]
+    table, columns = outputs[lead], comparison.columns or BOXES[comparison.format]
     if table.size == 0:
         table = (
             table.reshape(*(table.shape[:-1] or (0,)), len(columns))
@@ -128,8 +127,8 @@ def _activated(scores: Tensor, comparison: Comparison) -> Tensor:
 
 
 def _corners(table: Tensor, columns: tuple[str, ...]) -> Tensor:
-    form = next(name for name, needed in FORMATS.items() if set(needed) <= set(columns))
-    boxes = table[..., [columns.index(each) for each in FORMATS[form]]]
+    form = next(name for name, needed in BOXES.items() if set(needed) <= set(columns))
+    boxes = table[..., [columns.index(each) for each in BOXES[form]]]
     if form == "xyxy":
         return boxes
     start = boxes[..., :2] - boxes[..., 2:] / 2 if form == "cxcywh" else boxes[..., :2]

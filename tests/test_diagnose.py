@@ -88,9 +88,10 @@ def test_a_flag_that_removes_the_error_and_gives_wrong_values_is_no_cure(project
     files = case("skip-rmsnorm-fp16-error")
     found = diagnose(project, files, "onnxruntime", "1.20.0", "--skip", "releases").json
     assert found["workarounds"] == []
-    assert [(each["change"], each["status"]) for each in found["false_cures"]] == [
-        ("config_entries.session.disable_prepacking=1", "mismatch")
-    ]
+    (false_cure,) = found["false_cures"]
+    assert false_cure["change"] == "config_entries.session.disable_prepacking=1"
+    # Its values depend on what the heap held, and are now and then right.
+    assert false_cure["status"] in ("mismatch", "flaky")
 
 
 def test_a_flag_that_cures_it_only_after_an_upgrade_is_found_and_said_to_be_needed(project):

@@ -83,8 +83,10 @@ class _Search:
         self._bench.progress.say(f"trying {change}")
         result = self._check(config)
         self.found.tried.append(change)
-        if result.status == "pass" and not self._is_cure(config, result):
-            return None
+        if result.status == "pass":
+            if (confirmed := self._confirmed(config, result)) is None:
+                return None
+            result = confirmed
         attempt = Attempt(
             version=result.version or result.requested,
             change=change,
@@ -104,21 +106,27 @@ class _Search:
         subject = Subject(self._budget.limited(whole.case), whole.reference)
         return self._bench.check(with_config(self._suspect.cell, config), subject, purpose)
 
-    def _is_cure(self, config: Config, result: CellResult) -> bool:
+    def _confirmed(self, config: Config, result: CellResult) -> CellResult | None:
+        """What more processes make of one that passed. None if it proves nothing."""
         was, now = self._suspect.failure.precision, result.precision
         # A coarser precision passes only because its tolerance is wider.
         if was and now and coarsest(was, now) != was:
-            return False
+            return None
         if not self._suspect.is_flaky:
-            return all(self._check(config).status == "pass" for _ in range(CONFIRMATIONS))
+            for _ in range(CONFIRMATIONS):
+                if (again := self._check(config)).status in WRONG_VALUES:
+                    return again.model_copy(update={"status": "flaky"})
+                if again.status != "pass":
+                    return None
+            return result
         telling_rounds = 0
         for _ in range(FLAKY_ROUNDS):
             telling_rounds += self._check(self._settings).status in FAILURES
             if self._check(config).status != "pass":
-                return False
+                return None
             if telling_rounds >= FLAKY_CONFIRMATIONS:
-                return True
-        return False
+                return result
+        return None
 
     def _misleads(self, result: CellResult) -> bool:
         """Whether it runs, and is wrong in a way that could be taken for progress."""

@@ -9,10 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from harness.domain.status import FAILURES, INCONCLUSIVE, Lack, Placement, Precision, Status
 
 SCHEMA = 1
+Speed = Literal["slower", "faster", "same", "unclear"]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Failure(Record):
@@ -68,11 +69,38 @@ class OutputResult(Record):
     pictures: list[str] = []
 
 
+class SpeedChange(Record):
+    """One cell's time over another's, from rounds in which the two took turns on one machine."""
+
+    verdict: Speed
+    against: str
+    """The other cell's id."""
+    ratio: float
+    low: float | None = None
+    high: float | None = None
+    """A 99% interval on the ratio, where there were rounds enough for one."""
+    rounds: int
+
+
 class Latency(Record):
     median_ms: float
     p90_ms: float
+    p99_ms: float | None = None
     samples: int
     contended: bool = False
+    load_ms: float | None = None
+    compile_ms: float | None = None
+    """None where the framework loads and compiles in one call."""
+    first_ms: float | None = None
+    peak_memory_mb: float | None = None
+    rounds_ms: list[float] = []
+    """The median of each process."""
+    low_ms: float | None = None
+    high_ms: float | None = None
+    """A 99% interval on the median."""
+    host: str | None = None
+    versus_previous: SpeedChange | None = None
+    versus_cpu: SpeedChange | None = None
 
 
 class EnvironmentInfo(Record):
@@ -101,6 +129,8 @@ class CellIdentity(Record):
 
 class CellResult(CellIdentity):
     host: str
+    machine: str | None = None
+    """In a run of several machines, its key in the header's `machines`."""
     hardware: str | None = None
     driver: str | None = None
     compute_capability: str | None = None
@@ -130,8 +160,9 @@ class CellResult(CellIdentity):
     folder: str | None = None
 
     @property
-    def series(self) -> tuple[str, str, str, str]:
-        return (self.case, self.block, self.device, self.config)
+    def series(self) -> tuple[str, ...]:
+        """What stays the same from one release to the next."""
+        return (self.case, self.block, self.device, self.config, self.machine or "")
 
 
 class Gpu(Record):
@@ -160,6 +191,14 @@ class CaseInfo(Record):
     notes: list[str] = []
 
 
+class FixedKnown(Record):
+    """A `known` entry none of whose cells fails any more."""
+
+    where: str
+    reason: str
+    cells: int
+
+
 class RunHeader(Record):
     schema_version: int = Field(default=SCHEMA, alias="schema")
     infermatrix: str
@@ -170,12 +209,22 @@ class RunHeader(Record):
     host: HostInfo
     cases: dict[str, CaseInfo]
     planned: list[str]
+    arguments: list[str] = []
+    """For `run`, to plan the same cells again: SOURCE, and the options that shape them."""
+    nightly: bool = False
+    fixed_known: list[FixedKnown] = []
+    machines: dict[str, HostInfo] = {}
+    """Where cells ran elsewhere than on `host`. Machines with the same hardware share a key."""
+    merged_from: list[str] = []
 
 
 class Run(Record):
     folder: str
     header: RunHeader
     cells: list[CellResult]
+
+    def machine_of(self, cell: CellResult) -> HostInfo:
+        return self.header.machines.get(cell.machine or "", self.header.host)
 
     @property
     def unexpected(self) -> list[CellResult]:

@@ -58,6 +58,10 @@ class Unavailable(Exception):
         self.log = log
 
 
+class DeviceUnavailable(Unavailable):
+    """The environment works, and its device does not."""
+
+
 def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(typed.lower(), by_lower_case, cutoff=cutoff)

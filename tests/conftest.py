@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 os.environ.setdefault("INFERMATRIX_CACHE", str(ROOT / ".pytest_cache" / "infermatrix"))
 # Tests that need an empty cache of environments still share the downloaded wheels.
 os.environ.setdefault("UV_CACHE_DIR", str(Path(os.environ["INFERMATRIX_CACHE"]) / "infermatrix-1" / "uv"))
+# Or each of the hundreds of commands would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Started in the background by a shell, we would hand on an ignored Ctrl-C to the runs that must obey it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

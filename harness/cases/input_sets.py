@@ -44,7 +44,7 @@ class SetWriter:
             expected = self._expected(given, inputs, notes)
         photo = None
         if reader.pictures:
-            reader.pictures[0].save(photo := self._new_folder() / "photo.png")
+            reader.pictures[0].save(photo := self._new_file(".png"))
         model = self.model
         if model.format in CODE_FORMATS:
             # A lone array that has no name is for the one output, whatever that is called.
@@ -128,15 +128,15 @@ class SetWriter:
             label=label,
         )
 
-    def _new_folder(self) -> Path:
+    def _new_file(self, suffix: str) -> Path:
+        if not self.written:
+            self.folder.mkdir(parents=True, exist_ok=True)
         self.written += 1
-        (folder := self.folder / str(self.written)).mkdir(parents=True)
-        return folder
+        return self.folder / f"{self.written}{suffix}"
 
     def _save(self, tensors: Tensors) -> dict[str, Path]:
         """By position, since a tensor's name may be no file name."""
-        folder = self._new_folder()
-        files = {name: folder / f"{position}.npy" for position, name in enumerate(tensors)}
+        files = {name: self._new_file(".npy") for name in tensors}
         for name, tensor in tensors.items():
             np.save(files[name], np.asarray(tensor), allow_pickle=False)
         return files

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import onnx
-
+from harness.cases.onnx_messages import proto
 from harness.domain.status import Precision
 
-HALF_TYPES: dict[int, Precision] = {onnx.TensorProto.FLOAT16: "f16", onnx.TensorProto.BFLOAT16: "bf16"}
+HALF_TYPES: dict[int, Precision] = {proto.TensorProto.FLOAT16: "f16", proto.TensorProto.BFLOAT16: "bf16"}
 # A value on the edge of a rounding step tips either way, and each further step spreads that.
 MANY_QUANTISERS = 4
 QUANTISED: frozenset[Precision] = frozenset(["int8"])
@@ -21,11 +20,11 @@ class Lineage:
     precisions: frozenset[Precision] = frozenset()
 
 
-def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+def subgraphs(node: proto.NodeProto) -> list[proto.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
-def reads_of(node: onnx.NodeProto) -> list[str]:
+def reads_of(node: proto.NodeProto) -> list[str]:
     """With the tensors that a branch or a loop's body takes from the graph around it."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
@@ -36,20 +35,20 @@ def reads_of(node: onnx.NodeProto) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def all_nodes(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.NodeProto]:
     for node in nodes:
         yield node
         for graph in subgraphs(node):
             yield from all_nodes(graph.node)
 
 
-def constants_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+def constants_in(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.TensorProto]:
     for node in nodes:
         yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
         yield from (tensor for graph in subgraphs(node) for tensor in graph.initializer)
 
 
-def trace(graph: onnx.GraphProto) -> dict[str, Lineage]:
+def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
     is_quantised = sum(map(is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
     found = {tensor.name: Lineage(precisions=_halves([tensor.data_type])) for tensor in graph.initializer}
     for value in graph.input:
@@ -75,5 +74,5 @@ def _halves(types: Iterable[int]) -> frozenset[Precision]:
     return frozenset(HALF_TYPES[each] for each in types if each in HALF_TYPES)
 
 
-def is_quantiser(node: onnx.NodeProto) -> bool:
+def is_quantiser(node: proto.NodeProto) -> bool:
     return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))

@@ -8,28 +8,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
 
 from harness.cases.files import check_weights, damaged
 from harness.cases.onnx_lineage import Lineage, all_nodes, constants_in, trace
+from harness.cases.onnx_messages import proto
+from harness.cases.onnx_types import CARRIED_TYPES
 from harness.domain.case import Model, TensorSpec
 from harness.domain.status import coarsest
 from harness.errors import BadInput
 
-TYPES = onnx.TensorProto
-CARRIED_TYPES: dict[int, np.dtype[Any]] = {
-    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code)): np.dtype(code)
-    for code in ("?", "f2", "f4", "f8", "c8", "c16", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "U")
-}
+TYPES = proto.TensorProto
 KEEP_VALUES = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 def read_onnx(path: Path) -> Model:
-    proto = _parse(path)
-    graph = proto.graph
-    nodes = list(all_nodes([*graph.node, *(node for function in proto.functions for node in function.node)]))
+    message = _parse(path)
+    graph = message.graph
+    nodes = list(
+        all_nodes([*graph.node, *(node for function in message.functions for node in function.node)])
+    )
     constants = _constants(graph, nodes)
     weights = _external_files(path, constants)
     for file, size in weights.items():
@@ -51,22 +49,22 @@ def external_data_of(path: Path) -> list[Path]:
     return list(_external_files(path, _constants(graph, list(all_nodes(graph.node)))))
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def _parse(path: Path) -> proto.ModelProto:
     try:
-        proto = onnx.load(path, format="protobuf", load_external_data=False)
+        message = proto.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         raise damaged(path, "an ONNX model") from None
     # A file cut between two fields still parses. The opsets come after the graph.
-    if not proto.graph.output or (proto.ir_version >= 3 and not proto.opset_import):
+    if not message.graph.output or (message.ir_version >= 3 and not message.opset_import):
         raise damaged(path, "an ONNX model")
-    return proto
+    return message
 
 
-def _constants(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> list[onnx.TensorProto]:
+def _constants(graph: proto.GraphProto, nodes: list[proto.NodeProto]) -> list[proto.TensorProto]:
     return [*graph.initializer, *constants_in(nodes)]
 
 
-def _external_files(path: Path, constants: list[onnx.TensorProto]) -> dict[Path, int]:
+def _external_files(path: Path, constants: list[proto.TensorProto]) -> dict[Path, int]:
     """Each file, and the least size that it must have."""
     sizes: dict[Path, int] = {}
     for tensor in constants:
@@ -81,7 +79,7 @@ def _external_files(path: Path, constants: list[onnx.TensorProto]) -> dict[Path,
     return sizes
 
 
-def _spec(value: onnx.ValueInfoProto, optional: bool = False, index_limit: int | None = None) -> TensorSpec:
+def _spec(value: proto.ValueInfoProto, optional: bool = False, index_limit: int | None = None) -> TensorSpec:
     tensor = value.type.tensor_type
     shape = tuple(
         axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or None
@@ -91,7 +89,7 @@ def _spec(value: onnx.ValueInfoProto, optional: bool = False, index_limit: int |
     return TensorSpec(value.name, dtype, shape if tensor.HasField("shape") else None, optional, index_limit)
 
 
-def _index_limits(graph: onnx.GraphProto) -> dict[str, int]:
+def _index_limits(graph: proto.GraphProto) -> dict[str, int]:
     shapes: dict[str, Any] = {tensor.name: tensor.dims for tensor in graph.initializer}
     shapes |= {value.name: _spec(value).shape for value in graph.input if value.name not in shapes}
     origin = {value.name: value.name for value in graph.input}
@@ -109,7 +107,7 @@ def _index_limits(graph: onnx.GraphProto) -> dict[str, int]:
     return limits
 
 
-def _output_spec(value: onnx.ValueInfoProto, lineage: Lineage | None) -> TensorSpec:
+def _output_spec(value: proto.ValueInfoProto, lineage: Lineage | None) -> TensorSpec:
     if lineage is None:
         return _spec(value)
     return replace(_spec(value), precision=coarsest(*lineage.precisions), sources=lineage.inputs)
@@ -117,22 +115,24 @@ def _output_spec(value: onnx.ValueInfoProto, lineage: Lineage | None) -> TensorS
 
 def shape_conflict(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
     """Why the graph can't take inputs of these shapes, if ONNX's shape inference can tell."""
-    proto = _parse(path)
-    del proto.graph.value_info[:]
-    for value in proto.graph.output:
+    import onnx
+
+    message = _parse(path)
+    del message.graph.value_info[:]
+    for value in message.graph.output:
         if value.type.HasField("tensor_type"):
             value.type.tensor_type.ClearField("shape")
 
     def complaint() -> str | None:
         try:
-            onnx.shape_inference.infer_shapes(proto, strict_mode=True)
+            onnx.shape_inference.infer_shapes(message, strict_mode=True)
         except (onnx.shape_inference.InferenceError, ValueError) as error:
             return str(error).strip().partition("\n")[0]
         return None
 
     if complaint():
         return None  # whatever the shapes
-    for value in proto.graph.input:
+    for value in message.graph.input:
         for axis, length in zip(value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False):
             axis.dim_value = length
     return complaint()

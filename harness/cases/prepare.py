@@ -34,6 +34,13 @@ def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
     if exotic := [each.name for each in model.inputs if each.dtype is None and not each.optional]:
         obstacle = f"input '{exotic[0]}' is not a tensor of a type that numpy has"
         return Case(spec, model, {}, None, {}, 1.0, hashes, obstacle=obstacle)
+    if (
+        spec.is_found
+        and spec.expected
+        and (exotic := [each.name for each in model.outputs if each.dtype is None])
+    ):
+        obstacle = f"output '{exotic[0]}' is not a tensor of a type that numpy has"
+        return Case(spec, model, {}, None, {}, 1.0, hashes, obstacle=obstacle)
     # Code has no signature, but another format of the same network does.
     signature = next((each for each in (model, *others) if each.format not in CODE_FORMATS), model)
     if model.format in CODE_FORMATS:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from harness.cli.options import time_budget
 from harness.cli.series import bench_for, series_options, split_versions
 from harness.errors import BadInput, Location
 
@@ -13,12 +14,16 @@ from harness.errors import BadInput, Location
 @click.option("--bad", metavar="V", help="A release that fails. Alone: find where it came in and was fixed.")
 @click.option("--all", "everything", is_flag=True, help="Test every release, as without --bad.")
 @click.option("--within", "--version", "within", metavar="RANGE", multiple=True, help="Only these releases.")
+@click.option("--latency", is_flag=True, help="Find where speed changed, among the releases that are right.")
+@time_budget
 @series_options
 def bisect(
     good: str | None,
     bad: str | None,
     everything: bool,
     within: tuple[str, ...],
+    latency: bool,
+    time_budget: float | None,
     only: tuple[str, ...],
     output_format: str,
     **options: Any,
@@ -28,6 +33,7 @@ def bisect(
     Exits 0 with an answer, 1 without one, and 2 for bad input.
     """
     from harness.investigate.bisection import bisect_releases
+    from harness.investigate.speed_search import bisect_speed
     from harness.investigate.timeline import Timeline
     from harness.report.investigations import render_bisection
 
@@ -42,6 +48,9 @@ def bisect(
             raise BadInput(f"{good} is given as both good and bad", "Leave out --good.", Location("--good"))
         bench.referee.trusted = bench.series.cell(good) if good else None
         entries = timeline.entries([end for end in (good, bad) if end], [*within, *typed])
-        found = bisect_releases(bench, bench.series, entries, good or None, bad or None, everything)
+        if latency:
+            found = bisect_speed(bench, entries, good or None, bad or None, everything, time_budget)
+        else:
+            found = bisect_releases(bench, bench.series, entries, good or None, bad or None, everything)
     click.echo(render_bisection(found, output_format))
     return int(not found.answered)

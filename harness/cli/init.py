@@ -24,6 +24,7 @@ def init(model: str, out: Path, force: bool, **model_options: Any) -> None:
     """Write a matrix file for MODEL, with the JSON Schema for editors beside it."""
     from harness.atomic import write_atomically
     from harness.cases.generate import dynamic_shapes
+    from harness.cases.inspection import inspect_cases
     from harness.cli.progress import warn
     from harness.cli.sources import open_bare_model
     from harness.envs.cache import Cache
@@ -33,7 +34,6 @@ def init(model: str, out: Path, force: bool, **model_options: Any) -> None:
     from harness.matrix.planning import make_plan
     from harness.matrix.schema import json_schema
     from harness.matrix.starter import starter_matrix
-    from harness.schedule.session import check_cases
 
     if os.path.lexists(out) and not force:
         raise BadInput(
@@ -43,7 +43,7 @@ def init(model: str, out: Path, force: bool, **model_options: Any) -> None:
     catalog = Catalog(cache.listings, warn)
     document, opened = open_bare_model(model, ModelOptions(**model_options), cache, indexes, catalog)
     plan = make_plan(document, indexes, catalog)
-    check_cases(plan, cache)
+    inspect_cases(plan, cache.scratch, cache.models, warn)
     (spec,) = plan.cases.values()
     shapes = dynamic_shapes(opened, spec.shapes) if spec.inputs is None else {}
     write_atomically(out, starter_matrix(document.data, opened, shapes, out.absolute().parent, SCHEMA_FILE))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+AMOUNT = click.FloatRange(0, 1e30)
 FORMAT_NAMES = {"table": "table", "terminal": "table", "markdown": "markdown", "md": "markdown"}
 FORMAT_NAMES |= {"csv": "csv", "json": "json"}
 
@@ -29,6 +30,12 @@ results = click.option(
     show_default=True,
     help="The folder of runs.",
 )
+time_budget = click.option(
+    "--time-budget",
+    type=click.FloatRange(0.001, 86400),
+    metavar="S",
+    help="Seconds for timing in all. Default: 8 for each cell.",
+)
 only = click.option(
     "--only", metavar="KEY=VALUE", multiple=True, help="case, block, framework, version, device, config."
 )
@@ -44,7 +51,10 @@ def running(command: Command) -> Command:
     return stacked(
         command,
         click.option(
-            "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Environments at once. Default: cores."
+            "--jobs",
+            type=click.IntRange(1, 1024),
+            metavar="N",
+            help="Cells, and builds, at once. Default: cores.",
         ),
         click.option(
             "--timeout", type=click.FloatRange(0.001, 86400), metavar="S", help="Seconds for a load or a run."
@@ -64,6 +74,8 @@ def case_options(command: Command) -> Command:
         click.option("--expected", metavar="FILE", help="For a model: the right outputs. Default: voted."),
         click.option("--shape", "shapes", metavar="NAME=1,3,..", multiple=True, help="For generated inputs."),
         click.option("--seed", metavar="N", help="For generated inputs."),
+        click.option("--rtol", type=AMOUNT, metavar="X", help="For a model or folder: relative tolerance."),
+        click.option("--atol", type=AMOUNT, metavar="X", help="For a model or folder: absolute tolerance."),
     )
 
 

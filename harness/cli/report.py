@@ -27,5 +27,8 @@ def report(run: str | None, output_format: str, results: Path) -> int:
 def print_run(run: Run, output_format: str) -> int:
     from harness.report.formats import render_run
 
-    click.echo(render_run(run, output_format, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+    sys.stdout.writelines(
+        render_run(run, output_format, sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    )
+    sys.stdout.flush()
     return run.exit_status

@@ -74,6 +74,7 @@ def bench_for(
     from harness.investigate.bench import open_bench
     from harness.matrix.bare_model import ModelOptions
     from harness.matrix.series import SeriesOptions, choose_series
+    from harness.schedule.premises import open_lab
 
     cache, indexes = Cache(), user_indexes()
     catalog = Catalog(cache.listings, warn)
@@ -91,7 +92,11 @@ def bench_for(
     series = choose_series(document, indexes, catalog, wanted)
     if timeout is not None:
         series = replace(series, plan=series.plan.with_timeout(timeout))
-    with showing_progress() as progress, open_bench(series, cache, results, progress, jobs) as bench:
+    with (
+        showing_progress() as progress,
+        open_lab(cache, progress) as lab,
+        open_bench(series, lab, results, progress, jobs) as bench,
+    ):
         yield bench
 
 

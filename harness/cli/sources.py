@@ -1,17 +1,22 @@
-"""SOURCE: a matrix file, or a bare model."""
+"""SOURCE: a matrix file, a bare model, or a folder of cases."""
 
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.domain.case import Model
 from harness.domain.packages import Indexes, ReleaseSource
 from harness.envs.cache import Cache
 from harness.envs.hardware import describe_host, is_certain
 from harness.errors import BadInput, Location
 from harness.matrix.bare_model import ModelOptions, model_document
+from harness.matrix.case_folder import find_cases
 from harness.matrix.document import Document, read_document
+
+if TYPE_CHECKING:
+    from harness.domain.case import Model
 
 # `.json` is Paddle's model format, so a matrix in JSON is told from it by its content.
 MATRIX_SUFFIXES = (".yaml", ".yml", "")
@@ -21,11 +26,9 @@ def open_source(
     source: str, options: ModelOptions, cache: Cache, indexes: Indexes, releases: ReleaseSource
 ) -> Document:
     if os.path.isdir(source):
-        if not os.path.isfile(inside := os.path.join(source, "matrix.yaml")):
-            raise BadInput(
-                "this folder has no matrix.yaml", "Name a matrix file or a model.", Location(source)
-            )
-        source = inside
+        if not is_matrix(source):
+            return _open_folder(source, options, indexes, releases)
+        source = os.path.join(source, "matrix.yaml")
     if not is_matrix(source):
         return open_bare_model(source, options, cache, indexes, releases)[0]
     if not os.path.exists(source):
@@ -49,9 +52,20 @@ def open_bare_model(
     return document, model
 
 
+def _open_folder(source: str, options: ModelOptions, indexes: Indexes, releases: ReleaseSource) -> Document:
+    if options.inputs or options.expected or options.seed or options.shapes:
+        cause = "--inputs, --expected, --seed and --shape are for one model, and this is a folder of cases"
+        raise BadInput(cause, "Leave them out.", Location(source))
+    cases, host = find_cases(Path(source), options.tolerance), describe_host()
+    document = model_document(
+        "model.onnx", "onnx", options, indexes, releases, lambda kind: is_certain(kind, host)
+    )
+    return replace(document, source=Path(source), found_cases=cases)
+
+
 def is_matrix(source: str) -> bool:
     if os.path.isdir(source):
-        return True
+        return os.path.isfile(os.path.join(source, "matrix.yaml"))
     suffix = Path(source).suffix.lower()
     if suffix == ".json" and os.path.isfile(source) and os.access(source, os.R_OK):
         with open(source, "rb") as file:

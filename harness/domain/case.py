@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from harness.domain.plan import CaseSpec
 from harness.domain.status import Precision
 
-Tensor = NDArray[Any]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Tensor: TypeAlias = "NDArray[Any]"
 ModelFormat = Literal["onnx", "ir", "pdmodel", "pir", "module", "program", "script"]
 CODE_FORMATS = ("module", "program", "script")
 """They have no signature that can be read without running them."""
@@ -109,5 +110,9 @@ class Reference:
 
 
 def open_tensor(path: Path) -> Tensor:
-    """Map one of our own `.npy` files, without reading it into memory."""
-    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    """One of our own `.npy` files. A large one is mapped, and not read into memory."""
+    # Here, so that planning needs no numpy.
+    from harness.worker.npy import read_npy
+
+    tensor: Tensor = read_npy(path, mapped=True)
+    return tensor

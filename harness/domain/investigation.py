@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
-from harness.domain.results import CellResult, Record
+from harness.domain.results import CellResult, Record, SpeedChange
 from harness.domain.status import Status
 
 Config = dict[str, Any]
@@ -29,14 +29,16 @@ class ListedRelease(Record):
     """The status that each process gave."""
     symptom: str | None = None
     message: str | None = None
+    median_ms: float | None = None
 
 
 class Transition(Record):
     before: str
     after: str
     was: Status
-    now: Status
+    now: Status | Literal["slower", "faster"]
     untested: list[str] = []
+    speed: SpeedChange | None = None
 
 
 class SymptomChange(Record):
@@ -53,6 +55,9 @@ class Bisection(Record):
     transitions: list[Transition]
     symptom_changes: list[SymptomChange] = []
     flaky: list[str] = []
+    by_latency: bool = False
+    unclear: list[Transition] = []
+    """By latency: neighbours that may differ, where the machine was too noisy to tell."""
     answered: bool
     good: str | None = None
     bad: str | None = None
@@ -71,7 +76,8 @@ class Cost(Record):
     baseline: str | None = None
     baseline_ms: float | None = None
     is_clear: bool = False
-    """Every process with the cure was slower than every one without, or every one faster."""
+    """`speed` says slower or faster."""
+    speed: SpeedChange | None = None
 
 
 class Attempt(Record):

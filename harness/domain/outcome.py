@@ -5,13 +5,16 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Literal
 
 from harness.domain.case import Case, Model
 from harness.domain.plan import Settings
 from harness.domain.results import Failure, Observation
 
+CLOCK_TICK_MS = 1e-6
 Purpose = Literal["once", "repeat", "time"]
 Outputs = Mapping[str, Path | None]
 """Each output's `.npy` file, or None for a value that is not a tensor."""
@@ -32,6 +35,8 @@ class Job:
     """In place of the environment's own."""
     program: tuple[str, ...] = ()
     """A script among `files`, and its arguments, to run in place of the adapter."""
+    sampling_s: float = 0.25
+    """For how long a timed job takes samples."""
 
 
 def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Job:
@@ -50,6 +55,23 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class Lap:
+    """The timings of one process."""
+
+    load_ms: float
+    compile_ms: float | None
+    first_ms: float
+    warm_up_ms: list[float]
+    samples_ms: list[float]
+    peak_memory_mb: float
+    contended: bool = False
+
+    @cached_property
+    def median_ms(self) -> float:
+        return max(median(self.samples_ms), CLOCK_TICK_MS)
+
+
+@dataclass(frozen=True)
 class Outcome:
     folder: Path
     log: str
@@ -58,7 +80,7 @@ class Outcome:
     variants: tuple[Variant, ...] = ()
     runs: int = 0
     second_outputs: Outputs | None = None
-    samples_ms: tuple[float, ...] = ()
+    lap: Lap | None = None
     exit_status: int | None = None
 
     def discard(self) -> None:

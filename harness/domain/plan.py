@@ -35,9 +35,11 @@ def shown_address(source: str) -> str:
 class UserTolerance:
     rtol: float | None = None
     atol: float | None = None
+    is_for_f32: bool = False
+    """It is a convention's and not the user's, and is set aside where the device computes more coarsely."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class CaseSpec:
     """A case as the user wrote it. No file has been opened yet."""
 
@@ -60,6 +62,8 @@ class CaseSpec:
     further_sets: tuple[InputSet, ...] = ()
     generate: Mapping[str, Distribution] = field(default_factory=dict)
     compare: Mapping[str, Comparison] = field(default_factory=dict)
+    is_found: bool = False
+    """In a folder of test data, where one that can't be read must not stop the others."""
 
     @property
     def input_sets(self) -> tuple[InputSet, ...]:
@@ -150,7 +154,7 @@ class NoEnvironment:
 EnvironmentSpec = VirtualEnvSpec | InterpreterSpec | ContainerSpec | NoEnvironment
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
     case: str
     block: str
@@ -163,9 +167,16 @@ class Cell:
     settings: Settings
     environment: EnvironmentSpec
     is_latest: bool = False
+    machine: str | None = None
+    """In a fleet, the kind of hardware that it runs on."""
+    on_each_hardware: bool = False
 
     @property
     def id(self) -> str:
+        return f"{self.base_id}@{self.machine}" if self.on_each_hardware and self.machine else self.base_id
+
+    @property
+    def base_id(self) -> str:
         return "/".join((self.case, self.block, self.version or self.requested, self.device, self.config))
 
     def identity(self) -> CellIdentity:
@@ -200,6 +211,7 @@ class KnownFailure:
     selector: Selector
     statuses: tuple[Status, ...] = ()
     reason: str = ""
+    where: str = ""
 
     def covers(self, cell: Cell, status: Status) -> bool:
         return status != "pass" and status in (self.statuses or (status,)) and self.selector.matches(cell)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from harness.domain.status import FAILURES, INCONCLUSIVE, Lack, Placement, Precision, Status
 
@@ -109,6 +110,7 @@ class EnvironmentInfo(Record):
     packages: dict[str, str]
     framework_build: str
     resolved_as_of: str | None = None
+    cached_as: str | None = None
     image: str | None = None
     image_digest: str | None = None
     container: str | None = None
@@ -221,15 +223,19 @@ class RunHeader(Record):
 class Run(Record):
     folder: str
     header: RunHeader
-    cells: list[CellResult]
+    cells: SkipValidation[Sequence[CellResult]]
+    """A large run's are read from disk each time."""
 
     def machine_of(self, cell: CellResult) -> HostInfo:
         return self.header.machines.get(cell.machine or "", self.header.host)
 
     @property
     def unexpected(self) -> list[CellResult]:
-        failing = FAILURES | INCONCLUSIVE if self.header.strict else FAILURES
-        return [cell for cell in self.cells if cell.status in failing and not cell.known]
+        return list(filter(self.is_unexpected, self.cells))
+
+    def is_unexpected(self, cell: CellResult) -> bool:
+        fails = cell.status in FAILURES or (self.header.strict and cell.status in INCONCLUSIVE)
+        return fails and not cell.known
 
     @property
     def nothing_judged(self) -> bool:
@@ -237,4 +243,6 @@ class Run(Record):
 
     @property
     def exit_status(self) -> int:
-        return int(bool(self.unexpected) or self.nothing_judged or self.header.finished is None)
+        return int(
+            any(map(self.is_unexpected, self.cells)) or self.nothing_judged or self.header.finished is None
+        )

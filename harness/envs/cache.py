@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -28,11 +29,14 @@ class Cache:
         self.references = self.root / "references"
         self.models = self.root / "models"
         self.locks = self.root / "locks"
+        self.evicted = self.root / "evicted"
+        self.in_use = self.locks / "in-use"
+        self.installing = self.locks / "installing"
         self._scratch = self.root / "scratch"
-        self._in_use = self.locks / "in-use"
+        self._sizes = self.locks / "sizes"
         try:
             self.locks.mkdir(parents=True, exist_ok=True)
-            self._in_use.touch()
+            self.in_use.touch()
         except OSError as error:
             cause = f"can't write the cache at {chosen}: {error.strerror}"
             raise BadInput(cause, f"Set {VARIABLE} to a folder of your own.", Location(VARIABLE)) from None
@@ -41,7 +45,7 @@ class Cache:
     def scratch(self) -> Iterator[Path]:
         """A folder for one run. While it exists, the cache can't be cleaned."""
         folder = self._scratch / uuid.uuid4().hex
-        with lock(self._in_use, shared=True):
+        with lock(self.in_use, shared=True):
             with lock(self.locks / "scratch"):
                 self._sweep_scratch()
                 held = lock(folder / "lock")
@@ -59,23 +63,50 @@ class Cache:
                 with abandoned:
                     shutil.rmtree(folder, ignore_errors=True)
 
+    def lock_of(self, environment: Path, purpose: str) -> Path:
+        return self.locks / f"{environment.name}.{purpose}"
+
+    def note_size(self, size: int) -> None:
+        """Of something added. Walking the whole cache after every run would take seconds."""
+        with self._sizes.open("a") as file:
+            file.write(f"{size}\n")
+
+    def forget_sizes(self) -> None:
+        self._sizes.write_text("measured\n")
+
+    def most_it_can_hold(self) -> float:
+        try:
+            start, *sizes = self._sizes.read_text().split()
+            return sum(map(int, sizes)) + disk_usage([self.models]) if start == "measured" else math.inf
+        except (OSError, ValueError):
+            return math.inf
+
     def contents(self) -> list[Path]:
         return sorted(folder for folder in self.root.iterdir() if folder != self.locks)
 
     def clean(self) -> bool:
         """Empty the cache, unless a run is using it."""
-        held = try_lock(self._in_use)
+        held = try_lock(self.in_use)
         if held is None:
             return False
         with held:
             for folder in self.contents():
                 shutil.rmtree(folder)
+            self.forget_sizes()
         return True
 
 
+def file_sizes(top: Path) -> dict[int, int]:
+    """By inode, so that a hard-linked file counts once."""
+    sizes = {}
+    for parent, _, names in os.walk(top):
+        for name in names:
+            # Another run may be removing it.
+            with suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(parent, name))
+                sizes[status.st_ino] = status.st_size
+    return sizes
+
+
 def disk_usage(folders: list[Path]) -> int:
-    """Bytes, counting a hard-linked file once."""
-    files = (
-        os.path.join(parent, name) for top in folders for parent, _, names in os.walk(top) for name in names
-    )
-    return sum({status.st_ino: status.st_size for status in map(os.lstat, files)}.values())
+    return sum({inode: size for top in folders for inode, size in file_sizes(top).items()}.values())

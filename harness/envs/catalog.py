@@ -6,7 +6,7 @@ import json
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -16,9 +16,9 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from harness import versions
 from harness.atomic import write_atomically
 from harness.domain.packages import Indexes, Release, Wheel
-from harness.envs.listings import ListedFile, Source, list_files
+from harness.envs.listings import ListedFile, Source, list_files, local_page
 from harness.errors import Unavailable
-from harness.hashing import hash_values
+from harness.hashing import hash_files, hash_values
 
 
 class Catalog:
@@ -78,6 +78,12 @@ class Catalog:
         return found
 
     def _fetch(self, source: Source, package: str, indexes: Indexes) -> list[ListedFile] | Unavailable:
+        if page := local_page(source, package):
+            # Importing the HTML parser takes longer than a warm run, so it is asked only of a new page.
+            source_as_read = Source(f"{page.as_uri()}#{hash_files([page])}")
+            if (files := self._stored(source_as_read, package)) is None:
+                self._store(source_as_read, package, files := list_files(source, package, indexes))
+            return files
         try:
             files = list_files(source, package, indexes)
         except Unavailable as error:
@@ -87,21 +93,28 @@ class Catalog:
             self._warn(f"{error}. Using the list from an earlier run, so a newer release may be missed.")
             return stored
         if source.folder is None:
-            write_atomically(self._path(source, package), json.dumps([asdict(file) for file in files]))
+            self._store(source, package, files)
         return files
+
+    def _store(self, source: Source, package: str, files: list[ListedFile]) -> None:
+        write_atomically(self._path(source, package), json.dumps([vars(file) for file in files]))
 
 
 def _as_releases(package: str, files: list[ListedFile]) -> list[Release]:
     """A release with no wheel for this platform is kept, with no wheels: it did exist."""
-    platforms = {"any", *platform_tags()}
+    platforms, wanted = {"any", *platform_tags()}, canonicalize_name(package)
     by_version: dict[str, list[ListedFile]] = defaultdict(list)
     for file in files:
-        try:
-            name, version, _, tags = parse_wheel_filename(file.filename)
-        except InvalidWheelFilename:
-            continue
-        if name == canonicalize_name(package):
-            by_version[str(version)] += [file] if any(tag.platform in platforms for tag in tags) else []
+        # Most are for other platforms, and need only their version read.
+        if not platforms.isdisjoint(file.filename.removesuffix(".whl").rpartition("-")[2].lower().split(".")):
+            with suppress(InvalidWheelFilename):
+                name, version, _, _ = parse_wheel_filename(file.filename)
+                if name == wanted:
+                    by_version[str(version)].append(file)
+        elif file.filename.endswith(".whl") and len(parts := file.filename.split("-")) > 4:
+            other = versions.parse(parts[1])
+            if other and canonicalize_name(parts[0]) == wanted:
+                by_version.setdefault(str(other), [])
     return [
         Release(
             package,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.domain.outcome import Job, Outcome, Outputs, Variant
+from harness.domain.outcome import Job, Lap, Outcome, Outputs, Variant
 from harness.domain.results import Failure, Observation
 from harness.envs.processes import Processes
 from harness.envs.site import Link, Site
@@ -123,6 +123,7 @@ def _as_json(job: Job, site: Site) -> dict[str, Any]:
         "timeout_s": job.timeout_s,
         "skip_dropped_inputs": job.skip_dropped_inputs,
         "program": job.program,
+        "sampling_s": job.sampling_s,
     }
 
 
@@ -149,7 +150,7 @@ def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: st
         ),
         runs=result["runs"],
         second_outputs=located(result["second_outputs"]) if "second_outputs" in result else None,
-        samples_ms=tuple(result.get("samples_ms", ())),
+        lap=Lap(**result["lap"]) if "lap" in result else None,
     )
 
 

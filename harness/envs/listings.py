@@ -42,12 +42,20 @@ class ListedFile:
     local_path: str | None = None
 
 
+def local_page(source: Source, package: str) -> Path | None:
+    """For an index on disk that is HTML, and not just a folder of wheels."""
+    if source.folder is None:
+        return None
+    page = source.folder if source.is_flat else source.folder / package
+    page = page if source.is_flat or page.is_file() else page / "index.html"
+    return page if page.is_file() else None
+
+
 def list_files(source: Source, package: str, indexes: Indexes) -> list[ListedFile]:
     if source.folder is None:
         return [_listed(file) for file in _fetch(source, package, indexes)]
     folder = source.folder if source.is_flat else source.folder / package
-    page = folder if folder.is_file() else folder / "index.html"
-    if page.is_file() and not (source.is_flat and folder.is_dir()):
+    if page := local_page(source, package):
         return [_listed(file) for file in _read_page(package, page.read_bytes(), page.as_uri())]
     return [
         ListedFile(path.name, f"{path.stat().st_size}-{path.stat().st_mtime_ns}", local_path=str(path))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from harness.domain.plan import VirtualEnvSpec
-from harness.envs.cache import Cache
+from harness.envs.cache import Cache, disk_usage
 from harness.envs.client import Hello
 from harness.envs.environment import Environment
 from harness.envs.index_settings import without_credentials
@@ -51,7 +51,11 @@ class VirtualEnv(Environment):
         self._lease = lock(self._lock_path("use"), shared=True, while_waiting=self._processes.check)
         with lock(self._lock_path("build"), while_waiting=self._processes.check):
             if not ((self._folder / RECIPE_FILE).exists() and _python_in(self._folder).exists()):
-                self._build(recipe)
+                with lock(self._cache.installing, shared=True, while_waiting=self._processes.check):
+                    self._build(recipe)
+                # Twice, for where its wheels are copied and not linked.
+                self._cache.note_size(2 * disk_usage([self._folder]))
+        os.utime(self._folder)  # eviction goes by this
 
     def rebuild(self) -> bool:
         """A cached environment may have been damaged since it was made. One in use elsewhere is left."""
@@ -84,14 +88,15 @@ class VirtualEnv(Environment):
         return release.package, release.version
 
     def provenance(self) -> dict[str, str | None]:
-        return {"resolved_as_of": json.loads((self._folder / RECIPE_FILE).read_bytes())["as_of"]}
+        as_of = json.loads((self._folder / RECIPE_FILE).read_bytes())["as_of"]
+        return {"resolved_as_of": as_of, "cached_as": self._folder.name}
 
     def close(self) -> None:
         if self._lease is not None:
             self._lease.close()
 
     def _lock_path(self, purpose: str) -> Path:
-        return self._cache.locks / f"{self._folder.name}.{purpose}"
+        return self._cache.lock_of(self._folder, purpose)
 
     def _build(self, recipe: Recipe) -> None:
         """Built aside and moved into place, so that a killed build leaves nothing half made."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,19 +16,21 @@ from harness.domain.outcome import Outcome, Purpose
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult, Failure
 from harness.domain.sources import files_of
-from harness.envs.cache import Cache
-from harness.envs.hardware import describe_host
 from harness.errors import Unavailable
-from harness.judge.verdict import NEVER_JUDGED, judge_failure
+from harness.judge.verdict import NEVER_JUDGED, Verdict
 from harness.matrix.series import Series
 from harness.schedule import recording
 from harness.schedule.checking import Checked, check_cell
+from harness.schedule.dispatch import threads
+from harness.schedule.entrant import Entrant
 from harness.schedule.evidence import with_evidence
 from harness.schedule.keys import case_key, cell_key, is_reusable
 from harness.schedule.lab import Lab, import_ahead
 from harness.schedule.progress import Progress
 from harness.schedule.referee import Referee
-from harness.schedule.session import header_for, prepare_cases
+from harness.schedule.session import header_for
+from harness.schedule.shelf import Shelf
+from harness.schedule.timing import can_be_timed
 from harness.store.reader import run_folders, stored_cell
 from harness.store.writer import RunWriter, new_run_folder
 
@@ -116,21 +117,24 @@ class Bench:
         return folder
 
     def _can_run(self, cell: Cell) -> bool:
-        return self.lab.obstacle(cell, self._case) is None
+        return self.lab.obstacle(self.lab.placed(cell), self._case) is None
 
     def first_checks(self, cells: Sequence[Cell]) -> list[CellResult]:
         """Side by side, and stored. An earlier run's cell serves if its key still holds."""
         _ = self.writer
         if any(self._can_run(cell) for cell in cells):
-            import_ahead(cells, [self._case])
+            import_ahead(cells, [self._case.spec])
             _ = self._case_key, self.subject
-        with ThreadPoolExecutor(self._jobs) as executor:
-            try:
-                return list(executor.map(self._first_check, cells))
-            except BaseException:
-                executor.shutdown(wait=False, cancel_futures=True)
-                self.lab.processes.stop()
-                raise
+        with threads(self._jobs, self.lab.stop) as executor:
+            return list(executor.map(self._first_check, cells))
+
+    def entrant(self, cell: Cell, result: CellResult) -> Entrant | None:
+        """None if it can't be timed."""
+        with suppress(Unavailable):
+            if can_be_timed(result):
+                station = self.lab.timing_station(self.lab.placed(cell))
+                return Entrant(cell, result, station, self.subject.case, self.subject.reference)
+        return None
 
     def check(self, cell: Cell, subject: Subject | None = None, purpose: Purpose = "repeat") -> CellResult:
         """In a fresh process, and not stored."""
@@ -144,25 +148,23 @@ class Bench:
         purpose: Purpose = "repeat",
     ) -> Result:
         """For a caller that needs the log or the tensors, which last only while `read` runs."""
+        cell = self.lab.placed(cell)
         try:
             if failure := self.lab.obstacle(cell, subject.case if subject else self._case):
                 checked = self._failed(cell, failure)
             else:
                 subject = subject or self.subject
-                station = self.lab.station(cell.environment)
+                station = self.lab.station_of(cell)
                 checked = check_cell(cell, subject.case, subject.reference, station, purpose)
         except Unavailable as error:
-            checked = self._failed(cell, Failure(kind="unavailable", stage="environment", message=str(error)))
+            checked = self._failed(cell, recording.failure_from(error))
         try:
             return read(checked)
         finally:
             checked.outcome.discard()
 
     def rest(self, cell: Cell) -> None:
-        """End its idle workers, which hold memory."""
-        if self._can_run(cell):
-            with suppress(Unavailable):
-                self.lab.station(cell.environment).rest()
+        self.lab.rest_after(self.lab.placed(cell))
 
     def _first_check(self, cell: Cell) -> CellResult:
         if cell.id in self._stored:
@@ -170,7 +172,7 @@ class Bench:
         key = None
         if self._can_run(cell):
             with suppress(Unavailable):
-                key = cell_key(cell, self._case_key, self.lab.station(cell.environment).fingerprint)
+                key = cell_key(cell, self._case_key, self.lab.station_of(self.lab.placed(cell)).fingerprint)
 
         def store(checked: Checked) -> CellResult:
             result, files = with_evidence(checked)
@@ -191,11 +193,9 @@ class Bench:
         return None
 
     def _failed(self, cell: Cell, failure: Failure) -> Checked:
-        verdict = judge_failure(failure, self.framework)
         outcome = Outcome(self.new_folder(), failure.message if "\n" in failure.message else "", failure)
-        return Checked(
-            recording.record(cell, verdict, self.lab.host), outcome, verdict, self._case, Reference("")
-        )
+        result = recording.record_failure(cell, failure, self.lab.host_of(cell))
+        return Checked(result, outcome, Verdict(result.status), self._case, Reference(""))
 
 
 def _on_what_is_known(result: CellResult) -> CellResult:
@@ -211,23 +211,18 @@ def _on_what_is_known(result: CellResult) -> CellResult:
 
 @contextmanager
 def open_bench(
-    series: Series, cache: Cache, results: Path, progress: Progress, jobs: int | None
+    series: Series, lab: Lab, results: Path, progress: Progress, jobs: int | None
 ) -> Iterator[Bench]:
+    shelf = Shelf(series.plan, lab.scratch / uuid.uuid4().hex, lab.cache.models, progress)
+    shelf.check_local()
+    case = shelf.case(series.case.name)
+    earlier = [*run_folders(results / INVESTIGATIONS)[:RUNS_SEARCHED], *run_folders(results)[:RUNS_SEARCHED]]
+    header = header_for(replace(series.plan, cells=()), shelf, lab)
     with ExitStack() as stack:
-        scratch = stack.enter_context(cache.scratch())
-        cases, host = prepare_cases(series.plan, scratch, cache, progress), describe_host()
-        earlier = [
-            *run_folders(results / INVESTIGATIONS)[:RUNS_SEARCHED],
-            *run_folders(results)[:RUNS_SEARCHED],
-        ]
-        header = header_for(replace(series.plan, cells=()), cases, host, strict=False)
-        lab = stack.enter_context(closing(Lab(cache, scratch, host, progress)))
 
         def open_writer() -> RunWriter:
             return stack.enter_context(closing(RunWriter(new_run_folder(results / INVESTIGATIONS), header)))
 
-        bench = Bench(
-            series, cases[series.case.name], lab, open_writer, progress, earlier, jobs or host.cores
-        )
+        bench = Bench(series, case, lab, open_writer, progress, earlier, jobs or lab.capacity)
         yield bench
         bench.writer.finish()

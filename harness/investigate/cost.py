@@ -3,47 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from statistics import median
 
 from harness.domain.investigation import Cost
-from harness.domain.outcome import job_for
 from harness.domain.plan import Cell
-from harness.errors import Unavailable
 from harness.investigate.bench import Bench
+from harness.judge.speed import compare_speed
+from harness.schedule.entrant import Entrant
+from harness.schedule.race import race
 
-ROUNDS = 4
-LEAST_RATIO, LEAST_MS = 1.1, 0.005
+SECONDS_FOR_A_CELL = 2.5
 
 
 def measure_costs(
     bench: Bench, cured: Sequence[Cell], baseline: tuple[str, Cell] | None
 ) -> list[Cost | None]:
-    """In turns of fresh processes, since one process differs from the next more than its samples do."""
-    cells = [*cured, *([baseline[1]] if baseline else [])]
-    rounds = [[_median_ms(bench, cell) for cell in cells] for _ in range(ROUNDS)]
-    medians = [[each for each in column if each is not None] for column in zip(*rounds, strict=True)]
-    usual = medians[-1] if baseline else []
-    costs: list[Cost | None] = []
-    for own in medians[: len(cured)]:
-        if not own or not usual or baseline is None:
-            costs.append(Cost(median_ms=median(own)) if own else None)
-            continue
-        is_apart = min(own) > max(usual) or max(own) < min(usual)
-        is_apart = is_apart and abs(median(own) - median(usual)) >= LEAST_MS
-        ratio = median(own) / median(usual)
-        is_clear = is_apart and min(len(own), len(usual)) == ROUNDS and max(ratio, 1 / ratio) >= LEAST_RATIO
-        costs.append(
-            Cost(median_ms=median(own), baseline=baseline[0], baseline_ms=median(usual), is_clear=is_clear)
-        )
-    return costs
+    own = [bench.entrant(cell, bench.check(cell, purpose="once")) for cell in cured]
+    usual = bench.entrant(baseline[1], bench.check(baseline[1], purpose="once")) if baseline else None
+    entrants = [each for each in (*own, usual) if each]
+    pairs = [(each, usual) for each in own if each and usual]
+
+    def is_open(cure: Entrant, other: Entrant) -> bool:
+        return compare_speed(cure.medians_ms, other.medians_ms, "").verdict == "unclear"
+
+    race(entrants, pairs, SECONDS_FOR_A_CELL * len(entrants), bench.progress.say, is_open)
+    return [_cost(each, usual, baseline[0] if baseline else None) if each else None for each in own]
 
 
-def _median_ms(bench: Bench, cell: Cell) -> float | None:
-    try:
-        station = bench.lab.station(cell.environment)
-        with bench.lab.quiet.hold(alone=True):
-            outcome = station.run_now(job_for(bench.subject.case, cell.device, cell.settings, "time"))
-    except Unavailable:
-        return None
-    outcome.discard()
-    return median(outcome.samples_ms) if outcome.samples_ms else None
+def _cost(cure: Entrant, usual: Entrant | None, label: str | None) -> Cost | None:
+    """The baseline may be wrong: it is what the user has today."""
+    own, other = cure.latency(), usual.latency() if usual else None
+    if own is None or other is None or usual is None:
+        return Cost(median_ms=own.median_ms) if own else None
+    speed = compare_speed(cure.medians_ms, usual.medians_ms, usual.cell.id)
+    return Cost(
+        median_ms=own.median_ms,
+        baseline=label,
+        baseline_ms=other.median_ms,
+        is_clear=speed.verdict in ("slower", "faster"),
+        speed=speed,
+    )

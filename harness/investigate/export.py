@@ -22,7 +22,7 @@ def exported(bench: Bench, suspect: Suspect) -> tuple[Subject, Suspect]:
     bench.progress.say("exporting the module to ONNX")
     job = replace(job_for(case, "cpu", {}, "once"), adapter="torch_export", second_inputs=None)
     try:
-        outcome = bench.lab.station(suspect.cell.environment).run(job)
+        outcome = bench.lab.station_of(suspect.cell).run(job)
         if outcome.failure is not None:
             raise Unavailable(outcome.failure.message)
         model = read_onnx(outcome.folder / EXPORTED)

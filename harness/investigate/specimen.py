@@ -51,7 +51,7 @@ def specimen_of(
         samples.append(bench.examine(suspect.cell, subject, keep))
         if samples[-1].wrong:
             break
-    station = bench.lab.station(suspect.cell.environment)
+    station = bench.lab.station_of(suspect.cell)
     return Specimen(
         cell=suspect.cell,
         case=subject.case,
@@ -117,7 +117,7 @@ def check_script(
         version, status = cell.version or cell.requested, None
         bench.progress.say(f"running {' '.join(job.program)} on {version}")
         try:
-            station = bench.lab.station(cell.environment)
+            station = bench.lab.station_of(cell)
             outcome = station.run(job)
             version, status = station.version, outcome.exit_status
             outcome.discard()

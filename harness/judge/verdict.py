@@ -57,7 +57,10 @@ def context_for(case: Case, *precisions: Precision, output: str | None = None) -
     # Values from elsewhere may date from before the weights were rounded. That costs about what TF32 does.
     if case.model.has_rounded_weights and (output in case.expected or case.is_another_format):
         own.append("tf32")
-    return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, case.spec.tolerance)
+    user = case.spec.tolerance
+    if user is not None and user.is_for_f32 and coarsest(*precisions) != "f32":
+        user = None
+    return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, user)
 
 
 def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool = False) -> Verdict:

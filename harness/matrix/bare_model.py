@@ -10,7 +10,7 @@ from typing import Any
 from harness import versions
 from harness.domain.case import ModelFormat
 from harness.domain.packages import Indexes, ReleaseSource
-from harness.domain.plan import Hardware, shown_address
+from harness.domain.plan import Hardware, UserTolerance, shown_address
 from harness.errors import BadInput, Location, Unavailable, placing
 from harness.frameworks import framework_named
 from harness.frameworks.description import Framework
@@ -42,6 +42,12 @@ class ModelOptions:
     versions: Sequence[str] = ()
     devices: Sequence[str] = ()
     config: Sequence[str] = ()
+    rtol: float | None = None
+    atol: float | None = None
+
+    @property
+    def tolerance(self) -> UserTolerance | None:
+        return None if (self.rtol, self.atol) == (None, None) else UserTolerance(self.rtol, self.atol)
 
 
 def model_document(
@@ -58,6 +64,7 @@ def model_document(
         "inputs": options.inputs,
         "expected": options.expected,
         "seed": options.seed,
+        "tolerance": None if options.tolerance is None else {"rtol": options.rtol, "atol": options.atol},
         "shapes": dict(_pair(typed, "--shape", "images=1,3,640,640") for typed in options.shapes),
     }
     option_for = {"inputs": "--inputs", "expected": "--expected", "seed": "--seed", "shapes": "--shape"}

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from harness.domain.plan import CaseSpec
 from harness.errors import BadInput, Location
 
 MAX_BYTES = 1 << 20
@@ -28,6 +29,8 @@ class Document:
     folder: Path
     """What its relative paths start from."""
     locations: Mapping[KeyPath, Location]
+    found_cases: Mapping[str, CaseSpec] = field(default_factory=dict)
+    """Those of a folder. They take the place of the one case in `data`."""
 
     def locate(self, *path: str | int) -> Location:
         """The place of the value at `path`, or of the nearest one around it."""

@@ -41,7 +41,9 @@ def plan_with_blocks(
     if isolation is not None:
         matrix = _with_isolation(matrix, isolation)
     indexes = user_indexes.overlaid_with(read_indexes(matrix, document, ()))
-    cases = {name: read_case(name, matrix, document) for name in matrix.cases}
+    cases = document.found_cases or {name: read_case(name, matrix, document) for name in matrix.cases}
+    if document.found_cases:
+        matrix = matrix.model_copy(update={"cases": dict.fromkeys(cases, *matrix.cases.values())})
     blocks = {label: read_block(label, matrix, document, indexes) for label in matrix.frameworks}
     reader = SelectorReader(cases, blocks)
 
@@ -52,7 +54,10 @@ def plan_with_blocks(
     excludes = [selector(each, "exclude", i) for i, each in enumerate(matrix.exclude)]
     known = tuple(
         KnownFailure(
-            selector(each, "known", i), _statuses(each.status, document.locate("known", i)), each.reason
+            selector(each, "known", i),
+            _statuses(each.status, document.locate("known", i)),
+            each.reason,
+            str(document.locate("known", i)),
         )
         for i, each in enumerate(matrix.known)
     )

@@ -30,6 +30,8 @@ def starter_matrix(
         )
     if case["seed"]:
         lines.append(f"    seed: {case['seed']}")
+    if tolerance := {key: value for key, value in (case["tolerance"] or {}).items() if value is not None}:
+        lines.append(f"    tolerance: {_flow(tolerance)}")
     if shapes:
         lines += ["    shapes:", *(f"      {_flow(key)}: {list(shape)}" for key, shape in shapes.items())]
     lines += ["", "frameworks:"]

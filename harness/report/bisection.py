@@ -8,8 +8,9 @@ from itertools import groupby
 from harness.domain.investigation import Bisection, ListedRelease, SeriesIdentity, Transition
 from harness.domain.status import UNTESTABLE
 from harness.gist import is_like
+from harness.report import speed_search
 from harness.report.findings import MESSAGE_LIMIT, VERBS
-from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
+from harness.report.text import counted, joined, milliseconds, one_line, releases_named, sentence, shortened
 
 LONGEST_UNTESTED = 3
 STRIP_HEADERS = ("release", "date", "status", "")
@@ -22,6 +23,8 @@ def title_of(series: SeriesIdentity) -> str:
 
 
 def sentences(found: Bisection) -> list[str]:
+    if found.by_latency:
+        return [*speed_search.sentences(found), *map(one_line, _untestable(found))]
     tested = [each for each in found.releases if each.status not in (None, *UNTESTABLE)]
     parts = list(_wrong_ends(found))
     if found.flaky:
@@ -51,6 +54,8 @@ def strip(found: Bisection) -> list[list[str]]:
 def _described(release: ListedRelease) -> str:
     if release.status is None:
         return "not tested"
+    if release.median_ms is not None:
+        return f"{release.status}  {milliseconds(release.median_ms)} ms"
     symptom = "" if release.symptom in (None, "wrong values") else release.symptom or ""
     return release.status + (f" {symptom}" if symptom.startswith("at ") else symptom and f": {symptom}")
 
@@ -63,6 +68,7 @@ def _mark(transition: Transition) -> str:
     if transition.was == "unsupported":
         return "supported from here"
     word = "fixed" if transition.now == "pass" else "broken" if transition.was == "pass" else "changed"
+    word = transition.now if transition.speed else word
     return f"{word} by here" if transition.untested else f"{word} here"
 
 

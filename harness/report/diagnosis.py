@@ -83,7 +83,7 @@ def _cost(cost: Cost | None) -> str:
     own = f" Latency: {milliseconds(cost.median_ms)} ms"
     if cost.baseline_ms is None:
         return f"{own}."
-    verdict = f"{cost.median_ms / cost.baseline_ms:.2f} times as long" if cost.is_clear else "no clear cost"
+    verdict = f"{cost.speed.ratio:.2f} times as long" if cost.speed and cost.is_clear else "no clear cost"
     return f"{own}, against {milliseconds(cost.baseline_ms)} ms {cost.baseline} ({verdict})."
 
 

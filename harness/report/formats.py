@@ -1,9 +1,12 @@
-"""Every output format. pandas is imported only by those that need it."""
+"""Every output format."""
 
 from __future__ import annotations
 
+import csv
+import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from harness.domain.results import SCHEMA, CellIdentity, CellResult, Run
@@ -14,23 +17,27 @@ CSV_COLUMNS = (
     *LISTED,
     *("host", "hardware", "placement", "status", "known", "stage", "symptoms", "precision", "threads"),
     *("median_ms", "p90_ms", "reference", "message"),
+    *("p99_ms", "load_ms", "compile_ms", "first_ms", "peak_memory_mb", "speed", "speed_ratio", "driver"),
 )
 
 
-def render_run(run: Run, output_format: str, colour: bool) -> str:
+def render_run(run: Run, output_format: str, colour: bool) -> Iterator[str]:
+    """In pieces, so that a large run is never in memory whole."""
     if output_format == "json":
-        header = run.header.model_dump(mode="json", exclude={"schema_version", "planned"})
-        return _json(run.folder, run.cells, **header)
-    if output_format == "csv":
-        return as_csv([_flat(cell) for cell in run.cells], CSV_COLUMNS)
-    from harness.report.pages import markdown_page, terminal_page
+        header = run.header.model_dump(mode="json", exclude={"schema_version", "planned", "cases"})
+        cases = ((name, info.model_dump(mode="json")) for name, info in run.header.cases.items())
+        yield from _json(run.folder, run.cells, header, cases)
+    elif output_format == "csv":
+        yield from csv_lines(map(_flat, run.cells), CSV_COLUMNS)
+    else:
+        from harness.report.pages import markdown_page, terminal_page
 
-    return markdown_page(run) if output_format == "markdown" else terminal_page(run, colour)
+        yield (markdown_page(run) if output_format == "markdown" else terminal_page(run, colour)) + "\n"
 
 
 def render_plan(cells: Sequence[CellIdentity], output_format: str) -> str:
     if output_format == "json":
-        return _json(None, cells)
+        return "".join(_json(None, cells, {}, None)).rstrip()
     if output_format == "csv":
         return as_csv([cell.model_dump() for cell in cells], LISTED)
     rows = [[cell.id, cell.package, cell.requested] for cell in cells]
@@ -59,18 +66,39 @@ def listing(
     return tabulate(lines, headers, disable_numparse=True, maxcolwidths=widths)
 
 
-def _json(folder: str | None, cells: Sequence[CellIdentity], **header: Any) -> str:
-    listed = [cell.model_dump(mode="json") for cell in cells]
-    return json.dumps({"schema": SCHEMA, "run": folder, **header, "cells": listed}, indent=1, allow_nan=False)
+def _json(
+    folder: str | None,
+    cells: Iterable[CellIdentity],
+    header: dict[str, Any],
+    cases: Iterable[tuple[str, Any]] | None,
+) -> Iterator[str]:
+    def members(texts: Iterable[str]) -> Iterator[str]:
+        for position, text in enumerate(texts):
+            yield ("," if position else "") + "\n  " + text.replace("\n", "\n  ")
+
+    def dumped(value: Any) -> str:
+        return json.dumps(value, indent=1, allow_nan=False)
+
+    yield dumped({"schema": SCHEMA, "run": folder, **header}).removesuffix("\n}")
+    if cases is not None:
+        yield from chain([',\n "cases": {'], members(f"{dumped(k)}: {dumped(v)}" for k, v in cases), ["\n }"])
+    yield ',\n "cells": ['
+    yield from members(dumped(cell.model_dump(mode="json")) for cell in cells)
+    yield "\n ]\n}\n"
 
 
 def _flat(cell: CellResult) -> dict[str, Any]:
-    latency = cell.latency.model_dump() if cell.latency else {}
+    latency = cell.latency.model_dump(exclude={"host"}) if cell.latency else {}
+    if cell.latency and (speed := cell.latency.versus_previous):
+        latency |= {"speed": speed.verdict, "speed_ratio": speed.ratio}
     return {**cell.model_dump(), **latency, "symptoms": " ".join(cell.symptoms)}
 
 
-def as_csv(rows: list[dict[str, Any]], columns: Sequence[str]) -> str:
-    import pandas as pd
+def csv_lines(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> Iterator[str]:
+    for values in chain([columns], ([no_formula(row.get(column)) for column in columns] for row in rows)):
+        csv.writer(line := io.StringIO(), lineterminator="\n").writerow(values)
+        yield line.getvalue()
 
-    safe_rows = [[no_formula(row.get(column)) for column in columns] for row in rows]
-    return pd.DataFrame(safe_rows, columns=list(columns), dtype=object).to_csv(index=False).rstrip("\n")
+
+def as_csv(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> str:
+    return "".join(csv_lines(rows, columns)).rstrip("\n")

@@ -21,7 +21,7 @@ def render_bisection(found: Bisection, output_format: str) -> str:
     if output_format == "csv":
         return as_csv(
             [each.model_dump() for each in found.releases],
-            ("version", "date", "status", "symptom", "message"),
+            ("version", "date", "status", "symptom", "message", "median_ms"),
         )
     page = _Page(output_format)
     captions = [f"Reference: {found.reference}", *(note[0].upper() + note[1:] for note in found.notes)]

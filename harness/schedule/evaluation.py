@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.domain.case import Case
 from harness.domain.outcome import job_for
+from harness.envs.cache import disk_usage
 from harness.errors import Unavailable
 from harness.hashing import hash_files, hash_values
 from harness.judge.vote import Ballot, ballot_from
@@ -41,6 +42,7 @@ def evaluator_ballot(case: Case, lab: Lab) -> Ballot:
     if outcome.failure is not None and outcome.failure.kind in ("signal", "unavailable"):
         return ballot
     _write(ballot, outcome.folder / "ballot", folder)
+    lab.cache.note_size(disk_usage([folder]))
     return ballot
 
 

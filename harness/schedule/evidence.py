@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 from harness.domain.results import CellResult
@@ -30,6 +29,4 @@ def with_evidence(checked: Checked, log_name: str = "log.txt") -> tuple[CellResu
             )
             files |= {path.name: path for path in drawn}
             outputs[position] = output.model_copy(update={"pictures": [path.name for path in drawn]})
-    if outcome.samples_ms:
-        files["samples-ms.json"] = json.dumps([round(sample, 6) for sample in outcome.samples_ms])
     return checked.result.model_copy(update={"outputs": outputs}), files

@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from harness.domain.outcome import Outcome
 from harness.domain.plan import Cell, KnownFailure
-from harness.domain.results import CellResult, Gpu, HostInfo, Latency
+from harness.domain.results import CellResult, Failure, Gpu, HostInfo
 from harness.envs.hardware import gpu_for
+from harness.errors import DeviceUnavailable, Unavailable
 from harness.frameworks import FRAMEWORKS
-from harness.judge.verdict import Verdict
+from harness.judge.verdict import Verdict, judge_failure
 from harness.schedule.cards import card_warnings
 
 MESSAGE_LIMIT = 4000
@@ -24,12 +23,22 @@ def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellRe
     fields = {
         **cell.identity().model_dump(),
         "host": host.name,
+        "machine": cell.machine,
         "hardware": host.cpu if hardware == "cpu" else gpu.name if gpu else None,
         "driver": gpu.driver if gpu else None,
         "compute_capability": gpu.compute_capability if gpu else None,
         **verdict_fields(verdict),
     }
     return CellResult(**{**fields, **facts})
+
+
+def record_failure(cell: Cell, failure: Failure, host: HostInfo) -> CellResult:
+    return record(cell, judge_failure(failure, FRAMEWORKS[cell.framework]), host)
+
+
+def failure_from(error: Unavailable) -> Failure:
+    stage = "device" if isinstance(error, DeviceUnavailable) else "environment"
+    return Failure(kind="unavailable", stage=stage, message=str(error))
 
 
 def _card(cell: Cell, host: HostInfo) -> Gpu | None:
@@ -83,8 +92,3 @@ def with_known(result: CellResult, cell: Cell, known: tuple[KnownFailure, ...]) 
     return result.model_copy(
         update={"known": entry is not None, "known_reason": (entry and entry.reason) or None}
     )
-
-
-def latency_of(samples_ms: tuple[float, ...], contended: bool) -> Latency:
-    median, p90 = np.percentile(samples_ms, [50, 90])
-    return Latency(median_ms=median, p90_ms=p90, samples=len(samples_ms), contended=contended)

@@ -61,10 +61,10 @@ class Referee:
     def _from_cell(self, cell: Cell, case: Case) -> Reference:
         own = as_cell_sees(cell, case, Reference(""))[0]
         try:
-            if obstacle := self._lab.obstacle(cell, case):
+            if obstacle := self._lab.obstacle(cell := self._lab.placed(cell), case):
                 raise Unavailable(obstacle.message)
             job = job_for(own, cell.device, cell.settings, "repeat")
-            outcome = self._lab.station(cell.environment).run(job)
+            outcome = self._lab.station_of(cell).run(job)
         except Unavailable as error:
             return trust_alone(absent(cell.id, error), "", case)
         _restore_declared_forms(outcome, own)

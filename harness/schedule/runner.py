@@ -2,180 +2,203 @@
 
 from __future__ import annotations
 
+import threading
+import time
 import traceback
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from harness.domain.case import Case, Reference
-from harness.domain.outcome import job_for
-from harness.domain.plan import Cell, EnvironmentSpec, Plan
-from harness.domain.results import CellResult, Failure, Run
-from harness.domain.status import RAN_ON_DEVICE
+from harness.domain.plan import Cell, ContainerSpec, EnvironmentSpec, Plan
+from harness.domain.results import CellResult, Failure
 from harness.envs.processes import Cancelled
-from harness.errors import Unavailable
-from harness.frameworks import FRAMEWORKS
-from harness.judge.second_look import second_look
+from harness.errors import BadInput, Unavailable
 from harness.judge.support import lost_support
-from harness.judge.verdict import Verdict, judge_failure
 from harness.schedule import recording
-from harness.schedule.checking import Checked, as_cell_sees, check_cell
+from harness.schedule.checking import as_cell_sees, check_cell
+from harness.schedule.dispatch import Batch, Dispatcher
+from harness.schedule.entrant import Entrant
 from harness.schedule.evidence import with_evidence
 from harness.schedule.keys import case_key, cell_key, is_reusable
 from harness.schedule.lab import Lab, import_ahead
-from harness.schedule.probing import judge_with_care
 from harness.schedule.progress import Progress
+from harness.schedule.race import SECONDS_FOR_A_CELL
 from harness.schedule.referee import Referee
-from harness.schedule.station import Station
+from harness.schedule.shelf import Shelf
+from harness.schedule.timing import LONGEST_DEFAULT_S, can_be_timed, time_case
+from harness.store.reader import stored_cell
 from harness.store.writer import RunWriter
+
+MOST_AHEAD = 32
 
 
 class Runner:
+    """Results are kept on disk and not here, so that memory does not grow with the cells."""
+
     def __init__(
         self,
         plan: Plan,
-        cases: Mapping[str, Case],
+        shelf: Shelf,
         lab: Lab,
         referee: Referee,
         writer: RunWriter,
         progress: Progress,
-        earlier: Run | None,
+        earlier: Path | None,
     ) -> None:
         self._plan = plan
-        self._cases = cases
+        self._shelf = shelf
         self._lab = lab
         self._referee = referee
         self._writer = writer
         self._progress = progress
-        self._earlier_folder = Path(earlier.folder) if earlier else writer.folder
-        self._reusable = {cell.id: cell for cell in earlier.cells if is_reusable(cell)} if earlier else {}
-        self._references: dict[str, Future[tuple[Reference, str]]] = {}
-        self._results: dict[str, CellResult] = {}
+        self._earlier = earlier
+        self._guard = threading.Lock()
+        self._cells_left = Counter(cell.case for cell in plan.cells)
+        self._lacking: set[str] = set()
+        self._untimed: set[str] = set()
+        self._timeable: Counter[str] = Counter()
+        self._will_time = False
 
-    def check(self, jobs: int) -> None:
-        """Correctness, with the environments side by side."""
+    def check(self, jobs: int, will_time: bool) -> None:
+        """Correctness, with downloads, builds and cells side by side."""
+        self._will_time = will_time
         self._progress.begin("checking", len(self._plan.cells))
-        runnable = []
+        import_ahead(self._plan.cells, self._plan.cases.values())
+        remote = dict.fromkeys(name for name, spec in self._plan.cases.items() if spec.addresses)
+        groups: dict[tuple[EnvironmentSpec, str | None], list[Cell]] = defaultdict(list)
         for cell in self._plan.cells:
-            if obstacle := self._lab.obstacle(cell, self._cases[cell.case]):
-                self._record_failure(cell, obstacle)
-            else:
-                runnable.append(cell)
-        import_ahead(runnable, self._cases.values())
-        with ThreadPoolExecutor(jobs) as executor:
-            try:
-                # References go first, so that a cell never waits on one that has no thread.
-                for name in dict.fromkeys(cell.case for cell in runnable):
-                    self._references[name] = executor.submit(self._reference_and_key, self._cases[name])
-                groups = [executor.submit(self._check_group, *group) for group in _by_environment(runnable)]
-                for future in wait(groups, return_when=FIRST_EXCEPTION).done:
-                    future.result()
-            except BaseException:
-                executor.shutdown(wait=False, cancel_futures=True)
-                self._lab.processes.stop()
-                raise
-        self._lab.rest()
-        cells = {cell.id: cell for cell in runnable}
-        for result in list(lost_support(self._results.values())):
-            self._update(cells[result.id], result, {})
-
-    def time(self) -> None:
-        """Latency, one cell at a time, each in a fresh process."""
-        cells = [cell for cell in self._plan.cells if _wants_timing(self._results[cell.id])]
-        self._progress.begin("timing", len(cells))
-        for spec, group in _by_environment(cells):
-            station = self._lab.station(spec)
-            for cell in group:
-                self._time_cell(cell, station)
-                self._progress.advance(self._results[cell.id])
-            station.rest()
-
-    def _reference_and_key(self, case: Case) -> tuple[Reference, str]:
-        reference = self._referee.reference(case)
-        return reference, case_key(case, reference, self._lab.host)
-
-    def _check_group(self, spec: EnvironmentSpec, cells: list[Cell]) -> None:
-        station = None
-        for cell in cells:
-            try:
-                station = self._lab.station(spec)
-                self._check_cell(cell, station)
-            except Unavailable as error:
-                self._record_failure(
-                    cell, Failure(kind="unavailable", stage="environment", message=str(error))
-                )
-            except (Cancelled, OSError):
-                raise
-            except Exception as error:
-                # A fault of our own costs one cell too, and is blamed on nobody else.
-                message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
-                self._record_failure(cell, Failure(kind="unavailable", stage="judge", message=message))
-        if station is not None:
-            station.rest()
-
-    def _check_cell(self, cell: Cell, station: Station) -> None:
-        case = self._cases[cell.case]
-        reference, shared_key = self._references[cell.case].result()
-        key = cell_key(cell, shared_key, station.fingerprint)
-        if (earlier := self._reusable.get(cell.id)) is not None and earlier.key == key:
-            result = recording.with_known(earlier, cell, self._plan.known)
-            result = result.model_copy(update={"requested": cell.requested})
-            self._finish(self._writer.adopt(result, self._earlier_folder))
-            return
-        checked = check_cell(cell, case, reference, station)
-        result, files = with_evidence(checked)
-        self._add(cell, result.model_copy(update={"key": key}), files)
-        checked.outcome.discard()
-
-    def _time_cell(self, cell: Cell, station: Station) -> None:
-        result = self._results[cell.id]
-        case, reference = as_cell_sees(cell, self._cases[cell.case], self._references[cell.case].result()[0])
-        try:
-            with self._lab.quiet.hold(alone=True) as was_alone:
-                outcome = station.run_now(job_for(case, cell.device, cell.settings, "time"))
-        except Unavailable as error:
-            self._progress.warn(f"{cell.id} was not timed: {error}")
-            return
-        # A race that hid while the cores were busy may show now.
-        timed = judge_with_care(outcome, case, reference, station, cell.settings)
-        revised = second_look(result, timed, outcome.failure) if result.input_set == 0 else None
-        changes = recording.verdict_fields(revised) if revised else {}
-        if outcome.failure is None and timed.status != "fallback":
-            changes["latency"] = recording.latency_of(outcome.samples_ms, contended=not was_alone)
-        elif revised is None:
-            self._progress.warn(f"{cell.id} was not timed: {timed.message}")
-        checked = Checked(
-            result.model_copy(update=changes), outcome, revised or Verdict("pass"), case, reference
+            groups[cell.environment, cell.machine].append(cell)
+        for cells in groups.values():
+            # Those that share variables go together, since each set needs an import.
+            cells.sort(key=lambda cell: (cell.case in remote, sorted(cell.settings.get("env", {}).items())))
+        firsts = list(dict.fromkeys(cell.case for cells in groups.values() for cell in cells[:MOST_AHEAD]))
+        errands = [partial(self._refer_ahead, name) for name in firsts[:MOST_AHEAD] if name not in remote]
+        Dispatcher(list(map(self._batch, groups.values())), errands).run(
+            jobs, [partial(self._shelf.case, name) for name in remote], self._lab.stop
         )
-        self._update(cell, *with_evidence(checked, "timing-log.txt"))
-        outcome.discard()
+        self._lab.rest()
+        for cells in self._by_case(self._lacking):
+            by_id = {cell.id: cell for cell in cells}
+            for result in lost_support(map(self._writer.stored, by_id)):
+                self._update(by_id[result.id], result, {})
 
-    def _record_failure(self, cell: Cell, failure: Failure) -> None:
-        verdict = judge_failure(failure, FRAMEWORKS[cell.framework])
-        log = {"log.txt": failure.message} if "\n" in failure.message else {}
-        self._add(cell, recording.record(cell, verdict, self._lab.host), log)
+    def time(self, seconds: float | None) -> None:
+        """Latency, one process at a time. What one case does not need of the budget goes to the next."""
+        left = sum(self._timeable[name] for name in self._untimed)
+        deadline = time.monotonic() + (seconds or min(left * SECONDS_FOR_A_CELL, LONGEST_DEFAULT_S))
+        self._progress.begin("timing", left)
+        for cells in self._by_case(self._untimed):
+            count = self._timeable[cells[0].case]
+            entrants = list(self._entrants(cells))
+            share_s = (deadline - time.monotonic()) * count / left
+            for entrant, result in time_case(entrants, share_s, self._progress.say):
+                if result.latency is None:
+                    self._progress.warn(f"{result.id} was not timed: {entrant.problem}")
+                self._progress.advance(self._update(entrant.cell, result, entrant.files()))
+            self._shelf.let_go(cells[0].case)
+            left -= count
 
-    def _add(self, cell: Cell, result: CellResult, files: Mapping[str, str | Path]) -> None:
-        self._finish(self._writer.add(recording.with_known(result, cell, self._plan.known), files))
+    def _by_case(self, names: set[str]) -> list[list[Cell]]:
+        groups = defaultdict(list)
+        for cell in self._plan.cells:
+            if cell.case in names:
+                groups[cell.case].append(cell)
+        return list(groups.values())
 
-    def _finish(self, result: CellResult) -> None:
-        self._results[result.id] = result
+    def _entrants(self, cells: list[Cell]) -> Iterator[Entrant]:
+        for cell in cells:
+            if can_be_timed(result := self._writer.stored(cell.id)):
+                seen = as_cell_sees(cell, self._shelf.case(cell.case), self._reference(cell.case)[0])
+                try:
+                    yield Entrant(cell, result, self._lab.timing_station(cell), *seen)
+                except Unavailable as error:
+                    self._progress.warn(f"{cell.id} was not timed: {error.cause}")
+
+    def _batch(self, cells: list[Cell]) -> Batch:
+        def build() -> None:
+            if runnable := next((cell for cell in cells if self._may_run(cell)), None):
+                self._lab.build(runnable)
+
+        spec = cells[0].environment
+        tasks = (partial(self._settle, cell) for cell in cells)
+        # In one container, cells would use up each other's memory limit.
+        can_be_shared = not isinstance(spec, ContainerSpec)
+        return Batch(build, tasks, len(cells), partial(self._lab.rest_after, cells[0]), can_be_shared)
+
+    def _may_run(self, cell: Cell) -> bool:
+        """As far as is known without waiting for its case."""
+        return self._lab.obstacle(cell, self._shelf.peek(cell.case)) is None
+
+    def _refer_ahead(self, name: str) -> None:
+        # Whatever goes wrong is met again by the cells, which record it.
+        with suppress(Exception):
+            if self._shelf.peek(name) and any(self._may_run(c) for c in self._plan.cells if c.case == name):
+                self._reference(name)
+
+    def _reference(self, name: str) -> tuple[Reference, str]:
+        def find(case: Case) -> tuple[Reference, str]:
+            reference = self._referee.reference(case)
+            return reference, case_key(case, reference, self._lab.host)
+
+        return self._shelf.reference(name, find)
+
+    def _settle(self, cell: Cell) -> None:
+        result = self._result_of(cell)
+        with self._guard:
+            self._cells_left[cell.case] -= 1
+            if result.lack is not None:
+                self._lacking.add(cell.case)
+            if self._will_time and can_be_timed(result):
+                self._timeable[cell.case] += 1
+                if result.latency is None:
+                    self._untimed.add(cell.case)
+            is_done = not self._cells_left[cell.case] and cell.case not in self._untimed
+        if is_done:
+            self._shelf.let_go(cell.case)
         self._progress.advance(result)
 
-    def _update(self, cell: Cell, result: CellResult, files: Mapping[str, str | Path]) -> None:
-        self._results[cell.id] = self._writer.update(
-            recording.with_known(result, cell, self._plan.known), files
-        )
+    def _result_of(self, cell: Cell) -> CellResult:
+        try:
+            case = self._shelf.case(cell.case)
+        except BadInput as error:
+            if not self._plan.cases[cell.case].is_found:
+                raise
+            return self._fail(cell, Failure(kind="unavailable", stage="inputs", message=error.cause))
+        try:
+            obstacle = self._lab.obstacle(cell, case)
+            return self._fail(cell, obstacle) if obstacle else self._check(cell, case)
+        except Unavailable as error:
+            return self._fail(cell, recording.failure_from(error))
+        except (Cancelled, OSError):
+            raise
+        except Exception as error:
+            # A fault of our own costs one cell too, and is blamed on nobody else.
+            message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
+            return self._fail(cell, Failure(kind="unavailable", stage="judge", message=message))
 
+    def _check(self, cell: Cell, case: Case) -> CellResult:
+        station = self._lab.station_of(cell)
+        reference, shared_key = self._reference(cell.case)
+        key = cell_key(cell, shared_key, station.fingerprint)
+        earlier = self._earlier and stored_cell(self._earlier, cell.id)
+        if self._earlier and earlier and earlier.key == key and is_reusable(earlier):
+            result = recording.with_known(earlier, cell, self._plan.known)
+            return self._writer.adopt(result.model_copy(update={"requested": cell.requested}), self._earlier)
+        checked = check_cell(cell, case, reference, station)
+        result, files = with_evidence(checked)
+        result = self._add(cell, result.model_copy(update={"key": key}), files)
+        checked.outcome.discard()
+        return result
 
-def _by_environment(cells: Iterable[Cell]) -> list[tuple[EnvironmentSpec, list[Cell]]]:
-    """Within each, the cells that share variables are together, since each set needs an import."""
-    groups = defaultdict(list)
-    for cell in sorted(cells, key=lambda cell: sorted(cell.settings.get("env", {}).items())):
-        groups[cell.environment].append(cell)
-    return list(groups.items())
+    def _fail(self, cell: Cell, failure: Failure) -> CellResult:
+        log = {"log.txt": failure.message} if "\n" in failure.message else {}
+        return self._add(cell, recording.record_failure(cell, failure, self._lab.host_of(cell)), log)
 
+    def _add(self, cell: Cell, result: CellResult, files: Mapping[str, str | Path]) -> CellResult:
+        return self._writer.add(recording.with_known(result, cell, self._plan.known), files)
 
-def _wants_timing(result: CellResult) -> bool:
-    return result.status in RAN_ON_DEVICE and result.runs > 0 and result.latency is None
+    def _update(self, cell: Cell, result: CellResult, files: Mapping[str, str | Path]) -> CellResult:
+        return self._writer.update(recording.with_known(result, cell, self._plan.known), files)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -19,6 +20,7 @@ HEADER_FILE = "run.json"
 CELLS_FOLDER = "cells"
 CELL_FILE = "cell.json"
 LOCK_FILE = ".lock"
+MOST_HELD = 2000
 RecordType = TypeVar("RecordType", bound=BaseModel)
 
 
@@ -49,29 +51,54 @@ def read_header(folder: Path) -> RunHeader:
     return _read(folder / HEADER_FILE, RunHeader)
 
 
+class StoredCells(Sequence[CellResult]):
+    """Read each time that they are used, so that memory does not grow with the run."""
+
+    def __init__(self, folder: Path, identities: list[str]) -> None:
+        self._folder = folder
+        self._identities = identities
+
+    def __len__(self) -> int:
+        return len(self._identities)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return StoredCells(self._folder, self._identities[position])
+        return read_cell(self._folder, self._identities[position])
+
+
 def read_run(folder: Path, on_damaged_cell: Callable[[BadInput], None] | None = None) -> Run:
     header = read_header(folder)
-    found = {}
-    for path in (folder / CELLS_FOLDER).glob(f"*/{CELL_FILE}"):
+    whole, held = [], []
+    for identity in header.planned:
         try:
-            cell = _read(path, CellResult)
-            found[cell.id] = cell
+            if os.path.lexists(_cell_file(folder, identity)):
+                cell = read_cell(folder, identity)
+                whole.append(identity)
+                held += [cell] if len(header.planned) <= MOST_HELD else []
         except BadInput as error:
             if on_damaged_cell is None:
                 raise
             on_damaged_cell(error)
-    cells = [found[identity] for identity in header.planned if identity in found]
-    if header.finished and len(cells) < len(header.planned) and on_damaged_cell is None:
-        cause = f"{len(header.planned) - len(cells)} of this run's cells have been removed"
+    if header.finished and len(whole) < len(header.planned) and on_damaged_cell is None:
+        cause = f"{len(header.planned) - len(whole)} of this run's cells have been removed"
         raise BadInput(cause, "`infermatrix run --resume` runs them again.", Location(str(folder)))
-    return Run(folder=str(folder), header=header, cells=cells)
+    return Run(folder=str(folder), header=header, cells=held or StoredCells(folder, whole))
+
+
+def read_cell(folder: Path, identity: str) -> CellResult:
+    return _read(_cell_file(folder, identity), CellResult)
 
 
 def stored_cell(folder: Path, identity: str) -> CellResult | None:
     try:
-        return _read(folder / CELLS_FOLDER / safe_name(identity) / CELL_FILE, CellResult)
+        return read_cell(folder, identity)
     except BadInput:
         return None
+
+
+def _cell_file(folder: Path, identity: str) -> Path:
+    return folder.joinpath(CELLS_FOLDER, safe_name(identity), CELL_FILE)
 
 
 def latest_run_of(source: str, results: Path, warn: Callable[[str], None]) -> Run | None:

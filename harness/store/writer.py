@@ -8,12 +8,13 @@ import threading
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from harness.atomic import write_atomically
 from harness.domain.results import CellResult, RunHeader
 from harness.errors import BadInput, Location
 from harness.locks import try_lock
-from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE, safe_name
+from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE, read_cell, safe_name
 
 
 def new_run_folder(results: Path) -> Path:
@@ -74,9 +75,17 @@ class RunWriter:
                 self._write_header()
         return result
 
-    def finish(self) -> None:
-        self._header = self._header.model_copy(update={"finished": now()})
-        self._write_header()
+    def stored(self, identity: str) -> CellResult:
+        return read_cell(self.folder, identity)
+
+    def amend(self, **fields: Any) -> None:
+        """Of the header."""
+        with self._guard:
+            self._header = self._header.model_copy(update=fields)
+            self._write_header()
+
+    def finish(self, **fields: Any) -> None:
+        self.amend(finished=now(), **fields)
 
     def close(self) -> None:
         self._held.close()

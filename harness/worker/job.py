@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import os
 import subprocess
@@ -11,17 +10,16 @@ import time
 import traceback
 from typing import Any, Callable
 
-import numpy as np
-
 from . import protocol
 from .adapters.base import Adapter, NotToBlame, Tensors, Unsupported
+from .npy import read_npy
+from .timing import copied, time_model
 from .variants import Variants, save_outputs
 
 # A race may show in one run of many. Small models get the most runs, and large ones the least.
 REPEAT_MIN, REPEAT_MAX, REPEAT_S = 3, 100, 0.5
-WARM_UP_MIN, WARM_UP_MAX, WARM_UP_S = 2, 50, 0.05
-SAMPLES_MIN, SAMPLES_MAX, SAMPLES_S = 10, 200, 0.25
-SLOW_MODEL_SAMPLES, SLOW_MODEL_S = 3, 10.0
+INSTANT_MS, INSTANT_REPEATS = 0.015, 16
+"""A run this short is over before a second thread could join in."""
 
 
 def run_job(adapter_type: type[Adapter], folder: str) -> None:
@@ -64,12 +62,12 @@ def _measure(
     second_inputs = _read(job["second_inputs"]) if job["second_inputs"] else None
     variants = Variants(folder, stages)
     stages.enter("load")
+    started = time.perf_counter()
     adapter = adapter_type(job, stages.enter)
     adapter.load()
+    loaded = time.perf_counter()
 
-    def infer() -> float:
-        # Copies, because a framework may write into its inputs.
-        feed = {name: tensor.copy() for name, tensor in inputs.items()}
+    def infer(feed: Tensors) -> float:
         stages.enter("timing" if job["purpose"] == "time" else "infer")
         start = time.perf_counter()
         outputs = adapter.infer(feed)
@@ -77,12 +75,16 @@ def _measure(
         variants.add(outputs)
         return elapsed_ms
 
+    # Every run gets copies, because a framework may write into its inputs.
     if job["purpose"] == "time":
-        result["samples_ms"] = _time(infer)
-    elif job["purpose"] == "repeat":
-        _repeat(infer, REPEAT_MIN, REPEAT_MAX, REPEAT_S)
+        compiling = stages.entered_at.get("compile")
+        result["lap"] = {
+            "load_ms": ((compiling or loaded) - started) * 1000,
+            "compile_ms": compiling and (loaded - compiling) * 1000,
+            **time_model(adapter, inputs, infer, job["sampling_s"]),
+        }
     else:
-        infer()
+        _repeat(lambda: infer(copied(inputs)), REPEAT_MAX if job["purpose"] == "repeat" else 1)
     result.update(variants=variants.listing(), runs=variants.runs)
     stages.enter("inspect")
     result["observation"] = adapter.observe(inputs)
@@ -95,19 +97,13 @@ def _measure(
 
 
 def _read(files: dict[str, str]) -> Tensors:
-    return {name: np.load(path, allow_pickle=False) for name, path in files.items()}
+    return {name: read_npy(path) for name, path in files.items()}
 
 
-def _repeat(infer: Callable[[], float], least: int, most: int, seconds: float) -> list[float]:
-    deadline = time.monotonic() + seconds
-    samples: list[float] = []
-    while len(samples) < least or (len(samples) < most and time.monotonic() < deadline):
-        samples.append(infer())
-    return samples
-
-
-def _time(infer: Callable[[], float]) -> list[float]:
-    gc.disable()
-    last_ms = _repeat(infer, WARM_UP_MIN, WARM_UP_MAX, WARM_UP_S)[-1]
-    is_slow = last_ms * SAMPLES_MIN > SLOW_MODEL_S * 1000
-    return _repeat(infer, SLOW_MODEL_SAMPLES if is_slow else SAMPLES_MIN, SAMPLES_MAX, SAMPLES_S)
+def _repeat(infer: Callable[[], float], most: int) -> None:
+    deadline, taken_ms = time.monotonic() + REPEAT_S, []
+    for count in range(1, most + 1):
+        taken_ms.append(infer())
+        is_instant = count == INSTANT_REPEATS and sorted(taken_ms)[count // 2] < INSTANT_MS
+        if is_instant or (count >= REPEAT_MIN and time.monotonic() > deadline):
+            return

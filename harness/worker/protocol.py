@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from typing import Any
 
 HELLO = "hello.json"
@@ -19,6 +20,7 @@ EXIT = "exit.json"
 LOG = "log.txt"
 EXPORTED = "exported.onnx"
 BELL = b"\ninfermatrix-ready\n"
+MARK_S = 0.005
 HEARTBEAT_S = 10.0
 """During a job the worker writes a byte this often, so that the host can tell it from a dead one."""
 
@@ -35,7 +37,7 @@ def read_json(folder: str, name: str) -> Any:
 def write_json(folder: str, name: str, value: Any) -> None:
     path = os.path.join(folder, name)
     with open(path + ".tmp", "w", encoding="utf-8") as file:
-        json.dump(value, file, default=str)
+        file.write(json.dumps(value, default=str))
     os.replace(path + ".tmp", path)
 
 
@@ -45,12 +47,16 @@ class Stages:
     def __init__(self, folder: str) -> None:
         self._file = os.open(os.path.join(folder, STAGE), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         self.current = ""
+        self._next_mark = 0.0
+        self.entered_at: dict[str, float] = {}
 
     def enter(self, stage: str) -> None:
         if stage != self.current:
             self.current = stage
+            self.entered_at[stage] = time.perf_counter()
             os.write(self._file, stage.encode() + b"\n")
-        else:
+        elif time.perf_counter() > self._next_mark:
+            self._next_mark = time.perf_counter() + MARK_S
             os.utime(self._file)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import faulthandler
+import gc
 import importlib
 import json
 import os
@@ -25,6 +26,9 @@ from .inventory import installed_packages, last_changed
 PR_SET_PDEATHSIG = 1
 POLL_S = 0.05
 START_S = 60.0
+PRIME_AFTER = 8
+"""Jobs that are not timed. A timed one must see what a first load really costs."""
+LIBC = ctypes.CDLL(None)
 
 
 def main(arguments: list[str]) -> None:
@@ -39,8 +43,10 @@ def main(arguments: list[str]) -> None:
     adapter = _greet(adapter_name, folder)
     # Again, because Paddle installs a handler of its own on import.
     signal.signal(signal.SIGTERM, _leave)
+    # A collection in a fork would copy every page that it looks at.
+    gc.freeze()
     os.write(bell, protocol.BELL)
-    job_folder = None
+    job_folder, untimed = None, 0
     while adapter is not None:
         line = sys.stdin.buffer.readline()
         if not line.strip():
@@ -50,7 +56,13 @@ def main(arguments: list[str]) -> None:
             shutil.rmtree(job_folder, ignore_errors=True)
         job_folder = json.loads(line)
         spawn_as = adapter_name if "--spawn" in arguments else None
-        protocol.write_json(job_folder, protocol.EXIT, _supervise(adapter, job_folder, bell, spawn_as))
+        job = protocol.read_json(job_folder, protocol.JOB)
+        untimed += job["purpose"] != "time"
+        if untimed == PRIME_AFTER and job["purpose"] != "time":
+            with contextlib.suppress(Exception):
+                adapter.prime()
+        ending = _supervise(adapter, job_folder, job["timeout_s"], bell, spawn_as)
+        protocol.write_json(job_folder, protocol.EXIT, ending)
         os.write(bell, protocol.BELL)
     os._exit(0)
 
@@ -67,6 +79,7 @@ def _greet(adapter_name: str, folder: str) -> Any:
     adapter = None
     try:
         adapter = _import_adapter(adapter_name)
+        importlib.import_module(".job", __package__)  # once, and not in every fork
         hello = {
             "python": platform.python_version(),
             "build": adapter.version(),
@@ -81,8 +94,9 @@ def _greet(adapter_name: str, folder: str) -> Any:
     return adapter
 
 
-def _supervise(adapter: Any, folder: str, bell: int, spawn_as: str | None) -> dict[str, Any]:
-    timeout_s = protocol.read_json(folder, protocol.JOB)["timeout_s"]
+def _supervise(
+    adapter: Any, folder: str, timeout_s: float, bell: int, spawn_as: str | None
+) -> dict[str, Any]:
     ended, held_by_child = os.pipe()
     sys.stdout.flush()
     sys.stderr.flush()
@@ -146,7 +160,7 @@ def _become_cell(folder: str) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         # When memory runs out, the kernel should take the cell and spare the host.
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
             file.write("1000")

@@ -73,8 +73,8 @@ def _digest(outputs: dict[str, Any]) -> bytes:
     digest = hashlib.sha1()
     for tensor in outputs.values():
         if tensor is not None:
-            digest.update(f"{tensor.dtype}{tensor.shape}".encode())
-            digest.update(tensor.reshape(-1).view(np.uint8))
+            digest.update(f"{tensor.dtype.str}{tensor.shape}".encode())
+            digest.update(tensor)
     return digest.digest()
 
 

@@ -6,13 +6,22 @@ import re
 from pathlib import Path
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
 
 from harness.cases.files import check_file, damaged
+from harness.cases.onnx_messages import proto
+from harness.cases.onnx_types import CARRIED_TYPES
 from harness.cases.tensors.common import UNNAMED, Tensors, check_size
 from harness.domain.case import Tensor
 from harness.errors import BadInput
+
+TYPED_FIELDS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "int32": "int32_data",
+}
+TYPED_FIELDS |= dict.fromkeys(("int8", "uint8", "int16", "uint16", "bool"), "int32_data")
 
 
 def read_protobuf(path: Path) -> list[Tensors]:
@@ -40,12 +49,26 @@ def read_test_data(folder: Path, role: str, names: list[str]) -> Tensors:
 def _read(path: Path) -> tuple[str, Tensor]:
     check_size(path, path.stat().st_size)
     try:
-        proto = onnx.TensorProto.FromString(path.read_bytes())
-        if proto.data_location == onnx.TensorProto.EXTERNAL:
+        message = proto.TensorProto.FromString(path.read_bytes())
+        if message.data_location == proto.TensorProto.EXTERNAL:
             raise BadInput(f"{path} keeps its values in another file", "Save it with the values inside.")
-        tensor = onnx.numpy_helper.to_array(proto)
-    except (DecodeError, ValueError, TypeError, KeyError, MemoryError):
+        tensor = _values(message)
+    except (DecodeError, ValueError, TypeError, KeyError, MemoryError, OverflowError):
         raise damaged(path, "an ONNX tensor") from None
-    if proto.data_type == onnx.TensorProto.BFLOAT16:
-        return proto.name, tensor.astype(np.float32)
-    return proto.name, tensor.astype(str) if tensor.dtype.kind == "O" else tensor
+    if message.data_type == proto.TensorProto.BFLOAT16:
+        return message.name, tensor.astype(np.float32)
+    return message.name, tensor.astype(str) if tensor.dtype.kind == "O" else tensor
+
+
+def _values(message: proto.TensorProto) -> Tensor:
+    """The usual forms are read here, to spare the import of onnx."""
+    dtype, shape = CARRIED_TYPES.get(message.data_type), tuple(message.dims)
+    if message.data_type == proto.TensorProto.STRING:
+        return np.array([text.decode() for text in message.string_data], str).reshape(shape)
+    if dtype is not None and message.HasField("raw_data"):
+        return np.frombuffer(message.raw_data, dtype.newbyteorder("<")).reshape(shape)
+    if dtype is not None and (field := TYPED_FIELDS.get(dtype.name)):
+        return np.array(getattr(message, field), dtype).reshape(shape)
+    from onnx.numpy_helper import to_array
+
+    return to_array(message)

@@ -13,8 +13,9 @@ from onnx import helper, numpy_helper
 
 from harness.cases.input_sets import input_scale
 from harness.cases.onnx_lineage import all_nodes, trace
-from harness.cases.onnx_model import CARRIED_TYPES, read_onnx
+from harness.cases.onnx_model import read_onnx
 from harness.cases.onnx_saving import save_model
+from harness.cases.onnx_types import CARRIED_TYPES
 from harness.domain.case import Case, Tensor, open_tensor
 from harness.domain.sources import comparison_for
 from harness.domain.status import coarsest

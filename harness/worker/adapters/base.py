@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
 import gc
 import re
 import sys
@@ -44,12 +45,20 @@ class Adapter(abc.ABC):
     def version(cls) -> str:
         return str(cls.module.__version__)
 
+    @classmethod  # noqa: B027
+    def prime(cls) -> None:
+        """Before forking: set up what every job would, if that starts no thread and opens no device."""
+
     @abc.abstractmethod
     def load(self) -> None: ...
 
     @abc.abstractmethod
     def infer(self, inputs: Tensors) -> Tensors:
         """Run once, and return the outputs in host memory."""
+
+    def bare_call(self, inputs: Tensors) -> Callable[[], object]:
+        """One inference with as little of ours in it as can be, for timing."""
+        return functools.partial(self.infer, inputs)
 
     @abc.abstractmethod
     def observe(self, inputs: Tensors) -> dict[str, Any]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import json
 import os
-from typing import Any
+from typing import Any, Callable
+
+import numpy as np
 
 from .base import Adapter, Tensors, Unsupported, read_back, unverified
 from .cuda_wheels import load_cuda_wheels
@@ -23,10 +26,23 @@ PROVIDERS = {
 NOT_ATTRIBUTES = ("disabled_optimizers", "config_entries", "provider_options")
 BOOLEANS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 TF32_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention", "Einsum", "LSTM", "GRU", "RNN", "TRTKernel")
+ONE_RELU = bytes.fromhex(
+    "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112040a"
+    "020801620f0a0179120a0a08080112040a02080142040a00100d"
+)
+"""An ONNX model of one node, as there is no onnx here to make it."""
 
 
 class OnnxRuntime(Adapter):
     module = ort
+
+    @classmethod
+    def prime(cls) -> None:
+        """The first session registers every operator and kernel, which takes longer than a small job."""
+        ort.disable_telemetry_events()
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 1
+        ort.InferenceSession(ONE_RELU, options, [CPU]).run(None, {"x": np.zeros(1, np.float32)})
 
     def load(self) -> None:
         ort.disable_telemetry_events()
@@ -62,6 +78,9 @@ class OnnxRuntime(Adapter):
 
     def infer(self, inputs: Tensors) -> Tensors:
         return dict(zip(self.output_names, self.session.run(self.output_names, inputs)))
+
+    def bare_call(self, inputs: Tensors) -> Callable[[], object]:
+        return functools.partial(self.session.run, self.output_names, inputs)
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:
         options = self.session.get_session_options()

@@ -1,0 +1,31 @@
+"""ONNX's protobuf classes, without the rest of its package, whose import can take over a second."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+__all__ = ["proto"]
+NAME = "onnx.onnx_ml_pb2"
+
+
+def _load() -> ModuleType:
+    package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
+    path = Path(package.origin).with_name("onnx_ml_pb2.py") if package and package.origin else None
+    spec = importlib.util.spec_from_file_location(NAME, path) if path and path.is_file() else None
+    if spec is None or spec.loader is None:
+        return importlib.import_module("onnx")
+    # Protobuf keeps one class for each message, so a later `import onnx` gets these same ones.
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+if TYPE_CHECKING:
+    import onnx as proto
+else:
+    proto = _load()

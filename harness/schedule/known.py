@@ -1,0 +1,31 @@
+"""The `known` entries that a run has outlived."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from harness.domain.plan import Plan
+from harness.domain.results import CellResult, FixedKnown
+
+
+def fixed_known(plan: Plan, stored: Callable[[str], CellResult]) -> list[FixedKnown]:
+    """Only where every one of its cells ran and passed: one that could not run may fail still."""
+    if not plan.known:
+        return []
+    planned = {cell.base_id for cell in plan.cells}
+    left_out = [cell for cell in plan.every_cell if cell.base_id not in planned]
+    # An interpreter's version is learnt only by running it.
+    cells = [cell if cell.version else replace(cell, version=stored(cell.id).version) for cell in plan.cells]
+    fixed = []
+    for entry in plan.known:
+        own = [stored(cell.id) for cell in cells if entry.selector.matches(cell)]
+        # A device that this machine never had says nothing either way, if the entry is not about devices.
+        own = [cell for cell in own if cell.stage != "device" or "device" in entry.selector.values]
+        if (
+            own
+            and all(cell.status == "pass" for cell in own)
+            and not any(map(entry.selector.matches, left_out))
+        ):
+            fixed.append(FixedKnown(where=entry.where, reason=entry.reason, cells=len(own)))
+    return fixed

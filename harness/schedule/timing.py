@@ -1,0 +1,59 @@
+"""The timing of one case in a run: which cells are compared with which."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+
+from harness import versions
+from harness.domain.results import CellResult
+from harness.domain.status import RAN_ON_DEVICE
+from harness.frameworks import FRAMEWORKS
+from harness.schedule.entrant import Entrant
+from harness.schedule.race import Pair, race, speed_of
+
+LONGEST_DEFAULT_S = 600.0
+
+
+def can_be_timed(result: CellResult) -> bool:
+    return result.status in RAN_ON_DEVICE and result.runs > 0
+
+
+def time_case(
+    entrants: Sequence[Entrant], seconds: float, say: Callable[[str], None]
+) -> Iterator[tuple[Entrant, CellResult]]:
+    pairs = [*_with_previous(entrants), *_with_cpu(entrants)]
+    race(entrants, pairs, seconds, say)
+    # Afresh, since a cell may have turned out to be flaky.
+    previous, cpu = dict(_with_previous(entrants)), dict(_with_cpu(entrants))
+    for each in entrants:
+        versus = {
+            "versus_previous": speed_of(each, previous[each]) if each in previous else None,
+            "versus_cpu": speed_of(each, cpu[each]) if each in cpu else None,
+        }
+        latency = each.latency()
+        yield each, each.result.model_copy(update={"latency": latency and latency.model_copy(update=versus)})
+
+
+def _with_previous(entrants: Sequence[Entrant]) -> Iterator[Pair]:
+    """Wrong results are stepped over, since skipping the work is one way to be fast."""
+    series: dict[tuple[str, ...], list[Entrant]] = defaultdict(list)
+    for each in sorted(entrants, key=lambda each: versions.sort_key(each.result.version)):
+        if each.is_sound:
+            series[each.result.series].append(each)
+    for members in series.values():
+        yield from ((newer, older) for older, newer in pairwise(members))
+
+
+def _with_cpu(entrants: Sequence[Entrant]) -> Iterator[Pair]:
+    def row(each: Entrant) -> tuple[str | None, ...]:
+        result = each.result
+        release = result.version if versions.is_range(result.requested) else result.requested
+        return result.block, result.config, result.machine, release
+
+    sound = [each for each in entrants if each.is_sound]
+    on_cpu = {row(each): each for each in sound if each.cell.device == "cpu"}
+    for each in sound:
+        if FRAMEWORKS[each.cell.framework].device(each.cell.device).hardware != "cpu" and row(each) in on_cpu:
+            yield each, on_cpu[row(each)]

@@ -1,4 +1,8 @@
-"""Inputs made from a seed. They are the same on every machine: RandomState's stream is frozen."""
+"""Inputs made from a seed. They are the same on every machine.
+
+RandomState's stream is frozen. Its arithmetic is not, since a compiler may fuse a multiplication with an
+addition, so values are shaped here, one operation at a time.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.cases.normal import standard_normal
 from harness.cases.tensors.common import MAX_TENSOR_BYTES
 from harness.domain.case import CODE_FORMATS, Model, Tensor, TensorSpec, describe_shape
 from harness.domain.sources import Distribution
@@ -174,11 +179,11 @@ def _drawn(
     def draw(count: int) -> Tensor:
         if given.kind == "uniform":
             return (
-                random.uniform(low, high, count)
+                low + (high - low) * random.random_sample(count)
                 if kind == "f"
                 else random.randint(int(low), int(high) + 1, count, np.int64)
             )
-        values = random.normal(given.mean, given.std, count)
+        values = given.mean + given.std * standard_normal(random, count)
         return np.asarray(np.clip(values if kind == "f" else values.round(), float(low), float(high)))
 
     return _filled(spec, shape, draw)
@@ -200,7 +205,7 @@ def _values(
     if re.search("(target|image|orig|im)_(size|shape)", name):
         return np.full(shape, IMAGE_SIDE).astype(spec.dtype)
     if kind in "fc":
-        return _filled(spec, shape, random.standard_normal)
+        return _filled(spec, shape, lambda count: standard_normal(random, count))
     if "position" in name and shape:
         return np.broadcast_to(np.arange(shape[-1]), shape).astype(spec.dtype, order="C")
     return np.asarray(random.randint(*_integer_range(spec), size=shape, dtype=np.int64), spec.dtype)

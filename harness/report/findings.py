@@ -9,7 +9,10 @@ from itertools import groupby
 from harness import versions
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, INCONCLUSIVE, STATUSES
+from harness.report.factors import factor_findings
+from harness.report.places import Places
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
+from harness.report.yardsticks import yardstick_findings
 
 MOST_OF_A_KIND = 20
 MOST_NODES = 5
@@ -25,12 +28,15 @@ VERBS = {
 
 
 def findings(run: Run) -> list[str]:
-    failures = sorted(_failures(run.cells), key=lambda found: found[0])
+    places = Places(run)
+    failures = sorted(_failures(run.cells, places), key=lambda found: found[0])
     kinds = (
         [text for _, text in failures],
-        list(_inconclusive(run.cells)),
-        list(_ignored_flags(run.cells)),
-        list(_card_notes(run.cells)),
+        list(factor_findings(run, places)),
+        list(yardstick_findings(run)),
+        list(_inconclusive(run.cells, places)),
+        list(_ignored_flags(run.cells, places)),
+        list(_card_notes(run.cells, places)),
         list(_pictures(run.cells)),
     )
     sentences = []
@@ -57,23 +63,33 @@ def tally(run: Run) -> str:
     )
 
 
-def _failures(cells: Sequence[CellResult]) -> Iterator[tuple[bool, str]]:
+def _failures(cells: Sequence[CellResult], places: Places) -> Iterator[tuple[bool, str]]:
     """Whether it is known, and the sentence, for each stretch of releases that fail alike."""
+
+    def home(cell: CellResult) -> tuple[str, ...]:
+        return (cell.case, cell.block, *places.of(cell), places.build(cell))
+
+    def series_of(cell: CellResult) -> tuple[str, ...]:
+        return (*cell.series, *home(cell), places.config(cell))
+
     series: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
-    passing: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
+    passing: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
     for cell in sorted(cells, key=lambda cell: (cell.case, cell.block, versions.sort_key(cell.version))):
         if cell.status not in INCONCLUSIVE:
-            series[cell.series].append(cell)
+            series[series_of(cell)].append(cell)
         if cell.status == "pass":
-            passing[cell.case, cell.block].append(cell)
-    for key in dict.fromkeys(cell.series for cell in cells):
+            passing[home(cell)].append(cell)
+    # Where a release ran in several builds, no one series holds all that was tested.
+    forked = {cell.series for cell in cells if places.build(cell)}
+    for key in dict.fromkeys(map(series_of, cells)):
         stretches = [list(group) for _, group in groupby(series[key], lambda cell: (cell.status, cell.known))]
         for position, stretch in enumerate(stretches):
             if stretch[0].status in FAILURES:
+                neighbours = _neighbours(stretches[:position], stretches[position + 1 :], len(stretch))
                 parts = (
-                    _what(stretch),
-                    _neighbours(stretches[:position], stretches[position + 1 :], len(stretch)),
-                    _ways_round(stretch, passing[key[0], key[1]]),
+                    _what(stretch, places),
+                    "" if stretch[0].series in forked else neighbours,
+                    _ways_round(stretch, passing[home(stretch[0])], places),
                     _known(stretch[0]),
                 )
                 yield stretch[0].known, " ".join(filter(None, parts))
@@ -83,10 +99,11 @@ def _releases(cells: Sequence[CellResult]) -> str:
     return releases_named(sorted({cell.version or cell.requested for cell in cells}, key=versions.sort_key))
 
 
-def _what(stretch: Sequence[CellResult]) -> str:
+def _what(stretch: Sequence[CellResult], places: Places) -> str:
     first = stretch[0]
-    where = f"{first.block} {_releases(stretch)}, on {first.device}"
-    where += "" if first.config == "default" else f" with config {first.config}"
+    build, config = places.build(first), places.config(first)
+    where = f"{first.block} {_releases(stretch)}{build and f' ({build})'}, on {places.device(first)}"
+    where += "" if config == "default" else f" with config {config}"
     if first.status == "fallback":
         return f"{first.case} {VERBS['fallback']} in {where}."
     changes = any((cell.symptoms, cell.stage) != (first.symptoms, first.stage) for cell in stretch)
@@ -107,16 +124,18 @@ def _neighbours(earlier: Sequence[list[CellResult]], later: Sequence[list[CellRe
     return "No release that was tested is right." if length > 1 and not later else ""
 
 
-def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult]) -> str:
-    """Another config or device that passes in every one of these releases."""
+def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult], places: Places) -> str:
+    """Another config or device of the same machine that passes in every one of these releases."""
     first, needed = stretch[0], {cell.version for cell in stretch}
     passes: dict[tuple[str, str], set[str | None]] = defaultdict(set)
     for cell in passing:
-        passes[cell.device, cell.config].add(cell.version)
+        passes[cell.device, places.config(cell)].add(cell.version)
     whole = [key for key, found in passes.items() if needed <= found]
     ways = [f"with config {config}" for device, config in whole if device == first.device]
     ways += [
-        f"on {device}" for device, config in whole if config == first.config and first.status != "fallback"
+        f"on {device}"
+        for device, config in whole
+        if config == places.config(first) and first.status != "fallback"
     ]
     return f"There it passes {joined(ways)}." if ways else ""
 
@@ -127,7 +146,7 @@ def _known(cell: CellResult) -> str:
     return sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is known."
 
 
-def _inconclusive(cells: Sequence[CellResult]) -> Iterator[str]:
+def _inconclusive(cells: Sequence[CellResult], places: Places) -> Iterator[str]:
     groups: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         if cell.status in INCONCLUSIVE:
@@ -138,7 +157,7 @@ def _inconclusive(cells: Sequence[CellResult]) -> Iterator[str]:
             len(blocks) == 1 and group[0].stage != "device" and group[0].requested != versions.INSTALLED
         )
         which = joined(blocks) + (f" {_releases(group)}" if names_releases else "")
-        devices = joined(list(dict.fromkeys(cell.device for cell in group)))
+        devices = joined(list(dict.fromkeys(map(places.device, group))))
         verb = "is" if len(group) == 1 else "are"
         yield sentence(f"{counted(len(group), 'cell')} of {which} on {devices} {verb} {status}: {reason}")
 
@@ -152,20 +171,19 @@ def _reason(cell: CellResult) -> str:
     return shortened(message, MESSAGE_LIMIT)
 
 
-def _ignored_flags(cells: Sequence[CellResult]) -> Iterator[str]:
+def _ignored_flags(cells: Sequence[CellResult], places: Places) -> Iterator[str]:
     groups: dict[tuple[str, str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         for flag in cell.flags:
             if flag.state == "ignored":
-                groups[cell.block, cell.device, f"{flag.key}: {flag.requested}", str(flag.actual)].append(
-                    cell
-                )
+                setting = f"{flag.key}: {flag.requested}"
+                groups[cell.block, places.device(cell), setting, str(flag.actual)].append(cell)
     for (block, device, setting, actual), group in groups.items():
         found = "" if actual == "None" else f" (found: {actual})"
         yield f"'{setting}' did not take effect in {block} {_releases(group)}, on {device}{found}."
 
 
-def _card_notes(cells: Sequence[CellResult]) -> Iterator[str]:
+def _card_notes(cells: Sequence[CellResult], places: Places) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         notes = list(cell.warnings)
@@ -179,7 +197,7 @@ def _card_notes(cells: Sequence[CellResult]) -> Iterator[str]:
             )
             notes.append(f"{counted(len(cell.cpu_nodes), 'node')} of {cell.case} ran on the CPU: {listing}")
         for note in notes:
-            groups[cell.block, cell.device, note].append(cell)
+            groups[cell.block, places.device(cell), note].append(cell)
     for (block, device, note), group in groups.items():
         yield sentence(f"In {block} {_releases(group)}, on {device}, {note}")
 

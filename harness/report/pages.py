@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import pandas as pd
+from collections.abc import Callable
+
 from tabulate import tabulate
 
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES
 from harness.report.findings import findings, tally
-from harness.report.grid import grids
+from harness.report.grid import Grid, grids
 from harness.report.text import counted, markdown, one_line, wrapped
 
 GREEN, RED, YELLOW, DIM = 32, 31, 33, 2
@@ -16,7 +17,7 @@ GREEN, RED, YELLOW, DIM = 32, 31, 33, 2
 
 def terminal_page(run: Run, colour: bool) -> str:
     parts = [
-        "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid.table, "simple")])
+        "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid, "simple")])
         for grid in grids(run, _coloured if colour else _status)
     ]
     parts.append("\n".join(wrapped(sentence, "- ") for sentence in findings(run)))
@@ -30,14 +31,15 @@ def markdown_page(run: Run) -> str:
     parts = []
     for grid in grids(run, _status):
         parts += [f"### {markdown(grid.title)}", *map(markdown, grid.captions)]
-        parts.append(as_text(grid.table.map(markdown), "github"))
+        parts.append(as_text(grid, "github", markdown))
     parts.append("\n".join(f"- {markdown(sentence)}" for sentence in findings(run)))
     return "\n\n".join(filter(None, [*parts, tally(run), markdown(_method(run))]))
 
 
-def as_text(table: pd.DataFrame, style: str) -> str:
+def as_text(grid: Grid, style: str, escape: Callable[[str], str] = str) -> str:
+    headers, *rows = (list(map(escape, row)) for row in (grid.headers, *grid.rows))
     # Parsed as numbers, version 1.20 would print as 1.2.
-    return tabulate(table.to_numpy().tolist(), list(table.columns), tablefmt=style, disable_numparse=True)
+    return tabulate(rows, headers, tablefmt=style, disable_numparse=True)
 
 
 def _status(cell: CellResult) -> str:

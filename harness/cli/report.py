@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli import options
+from harness.cli.archive_limits import archive_limits
 
 if TYPE_CHECKING:
     from harness.domain.results import Run
@@ -17,11 +18,20 @@ if TYPE_CHECKING:
 @click.argument("run", required=False)
 @options.output_format
 @options.results
-def report(run: str | None, output_format: str, results: Path) -> int:
-    """Print RUN, a run's folder or name (default: the newest), and exit as that run did."""
+@archive_limits
+def report(run: str | None, output_format: str, results: Path, max_mib: int, max_entries: int) -> int:
+    """Print RUN, a run's folder, name or archive (default: the newest), and exit as that run did."""
+    from harness.store.archive import Limits
+    from harness.store.opening import find_archive, opened_run
     from harness.store.reader import find_run, read_run
 
-    return print_run(read_run(find_run(run, results)), output_format)
+    if find_archive(run, results) is None:
+        return print_run(read_run(find_run(run, results)), output_format)
+    from harness.cli.progress import warn
+
+    with opened_run(run, results, Limits(max_mib, max_entries), warn) as source:
+        # The unpacked folder is about to go, so it is the archive that is named.
+        return print_run(source.run.model_copy(update={"folder": source.label}), output_format)
 
 
 def print_run(run: Run, output_format: str) -> int:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 import harness
-from harness.cli import bisect, clean, diagnose, doctor, init, report, run, schema
+from harness.cli import bisect, clean, diagnose, doctor, export, init, merge, report, run, schema
 from harness.errors import BadInput, Unavailable
 from harness.report.text import printable
 
@@ -25,6 +25,8 @@ INTERRUPTED = 130
         bisect.bisect,
         diagnose.diagnose,
         report.report,
+        export.export,
+        merge.merge,
         init.init,
         doctor.doctor,
         clean.clean,

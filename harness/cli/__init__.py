@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import signal
 import sys
@@ -45,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     is_main_thread = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main_thread else None
+    # Imports make many objects and no garbage, and looking through them is a fifth of the start.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000, *thresholds[1:])
     try:
         return int(command.main(arguments, "infermatrix", standalone_mode=False) or 0)
     except BadInput as error:
@@ -62,5 +66,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         click.echo(f"error: {error}\n  Check the disk's free space and the folder's permissions.", err=True)
         return 1
     finally:
+        gc.set_threshold(*thresholds)
         if previous is not None:
             signal.signal(signal.SIGTERM, previous)

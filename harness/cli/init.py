@@ -43,7 +43,7 @@ def init(model: str, out: Path, force: bool, **model_options: Any) -> None:
     catalog = Catalog(cache.listings, warn)
     document, opened = open_bare_model(model, ModelOptions(**model_options), cache, indexes, catalog)
     plan = make_plan(document, indexes, catalog)
-    inspect_cases(plan, cache.scratch, cache.models, warn)
+    inspect_cases(plan, cache.scratch, cache.listings, warn)
     (spec,) = plan.cases.values()
     shapes = dynamic_shapes(opened, spec.shapes) if spec.inputs is None else {}
     write_atomically(out, starter_matrix(document.data, opened, shapes, out.absolute().parent, SCHEMA_FILE))

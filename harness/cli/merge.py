@@ -12,7 +12,7 @@ from harness.cli.report import print_run
 
 @click.command(short_help="Join runs from several machines into one table.")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
-@options.output_format
+@options.run_format
 @options.results
 @archive_limits
 def merge(runs: tuple[str, ...], output_format: str, results: Path, max_mib: int, max_entries: int) -> int:

@@ -13,15 +13,27 @@ AMOUNT = click.FloatRange(0, 1e30)
 FORMAT_NAMES = {"table": "table", "terminal": "table", "markdown": "markdown", "md": "markdown"}
 FORMAT_NAMES |= {"csv": "csv", "json": "json"}
 
-output_format = click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(list(FORMAT_NAMES), case_sensitive=False),
-    metavar="[table|markdown|csv|json]",
-    default="table",
-    callback=lambda context, parameter, typed: FORMAT_NAMES[typed],
-    help="How to print the results.",
-)
+
+def _format_option(*more: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice([*FORMAT_NAMES, *more], case_sensitive=False),
+        metavar=f"[{'|'.join(dict.fromkeys([*FORMAT_NAMES.values(), *more]))}]",
+        default="table",
+        callback=lambda context, parameter, typed: FORMAT_NAMES.get(typed, typed),
+        help="How to print the results.",
+    )
+
+
+def output_format(command: Command) -> Command:
+    return _format_option()(command)
+
+
+def run_format(command: Command) -> Command:
+    return _format_option("html", "junit")(command)
+
+
 results = click.option(
     "--results",
     type=click.Path(file_okay=False, path_type=Path),

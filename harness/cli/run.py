@@ -18,7 +18,7 @@ from harness.cli.report import print_run
 @click.option("--resume", is_flag=True, help="Reuse what still holds from the last run of SOURCE.")
 @click.option("--strict", is_flag=True, help="Also fail for unsupported, unavailable and unjudged cells.")
 @options.running
-@options.output_format
+@options.run_format
 @options.results
 @options.model_options
 @click.option("--config", metavar="KEY=VALUE", multiple=True, help="For a model: a config key.")
@@ -44,7 +44,10 @@ def run(
     from harness.cli.planned import plan_from
     from harness.cli.progress import showing_progress, warn
     from harness.matrix.bare_model import ModelOptions
+    from harness.worker.blas import import_numpy
 
+    if dry_run and output_format in ("html", "junit"):
+        raise click.UsageError(f"--dry-run has no results to print as {output_format}.")
     planned = plan_from(source, only, timeout, isolation, ModelOptions(**model_options))
     plan = planned.plan
     for warning in plan.warnings:
@@ -53,9 +56,10 @@ def run(
         from harness.cases.inspection import inspect_cases
         from harness.report.formats import render_plan
 
-        inspect_cases(plan, planned.cache.scratch, planned.cache.models, warn)
+        inspect_cases(plan, planned.cache.scratch, planned.cache.listings, warn)
         click.echo(render_plan([cell.identity() for cell in plan.cells], output_format))
         return 0
+    import_numpy()
     from harness.schedule.premises import open_lab
     from harness.schedule.session import Interrupted, RunOptions, execute
 

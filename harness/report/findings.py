@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 from harness import versions
-from harness.domain.results import CellResult, Run
+from harness.domain.results import CellResult, FixedKnown, Run
 from harness.domain.status import FAILURES, INCONCLUSIVE, STATUSES
 from harness.report.factors import factor_findings
 from harness.report.places import Places
+from harness.report.speed import speed_findings
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
 from harness.report.yardsticks import yardstick_findings
 
@@ -44,7 +45,23 @@ def findings(run: Run) -> list[str]:
         sentences += kind[:MOST_OF_A_KIND]
         if len(kind) > MOST_OF_A_KIND:
             sentences.append(f"There are {len(kind) - MOST_OF_A_KIND} more like these in the JSON and CSV.")
-    return list(map(one_line, sentences))
+    return [*map(one_line, sentences), *speed_findings(run.cells), *outlived(run)]
+
+
+def across_machines(run: Run) -> list[str]:
+    if len(run.header.machines) < 2:
+        return []
+    return [one_line(each) for each in islice(factor_findings(run, Places(run)), MOST_OF_A_KIND)]
+
+
+def outlived(run: Run) -> list[str]:
+    return list(map(fixed_sentence, run.header.fixed_known))
+
+
+def fixed_sentence(entry: FixedKnown) -> str:
+    reason = f" ({entry.reason})" if entry.reason else ""
+    cells = "its cell passes" if entry.cells == 1 else f"all {entry.cells} of its cells pass"
+    return one_line(f"Fixed: the `known` entry at {entry.where}{reason} can be deleted, since {cells}.")
 
 
 def tally(run: Run) -> str:
@@ -54,8 +71,8 @@ def tally(run: Run) -> str:
     if run.header.finished is None:
         planned = len(run.header.planned)
         return f"{total} This run of {counted(planned, 'cell')} did not finish; `run --resume` takes it up."
-    if run.unexpected:
-        return f"{total} {counted(len(run.unexpected), 'unexpected failure')}."
+    if unexpected := sum(map(run.is_unexpected, run.cells)):
+        return f"{total} {counted(unexpected, 'unexpected failure')}."
     if run.nothing_judged:
         return f"{total} No cell could be judged."
     return f"{total} " + (

@@ -17,11 +17,21 @@ CSV_COLUMNS = (
     *LISTED,
     *("host", "hardware", "placement", "status", "known", "stage", "symptoms", "precision", "threads"),
     *("median_ms", "p90_ms", "reference", "message"),
-    *("p99_ms", "load_ms", "compile_ms", "first_ms", "peak_memory_mb", "speed", "speed_ratio", "driver"),
+    *(
+        "p99_ms",
+        "load_ms",
+        "compile_ms",
+        "first_ms",
+        "peak_memory_mb",
+        "speed",
+        "speed_ratio",
+        "driver",
+        "machine",
+    ),
 )
 
 
-def render_run(run: Run, output_format: str, colour: bool) -> Iterator[str]:
+def render_run(run: Run, output_format: str, colour: bool, history: Iterable[Run] = ()) -> Iterator[str]:
     """In pieces, so that a large run is never in memory whole."""
     if output_format == "json":
         header = run.header.model_dump(mode="json", exclude={"schema_version", "planned", "cases"})
@@ -29,6 +39,14 @@ def render_run(run: Run, output_format: str, colour: bool) -> Iterator[str]:
         yield from _json(run.folder, run.cells, header, cases)
     elif output_format == "csv":
         yield from csv_lines(map(_flat, run.cells), CSV_COLUMNS)
+    elif output_format == "html":
+        from harness.report.html.page import html_page
+
+        yield html_page(run, history)
+    elif output_format == "junit":
+        from harness.report.junit import junit_xml
+
+        yield junit_xml(run)
     else:
         from harness.report.pages import markdown_page, terminal_page
 

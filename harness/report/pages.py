@@ -9,18 +9,21 @@ from tabulate import tabulate
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES
 from harness.report.findings import findings, tally
-from harness.report.grid import Grid, grids
-from harness.report.text import counted, markdown, one_line, wrapped
+from harness.report.grid import Grid, Paint, grids
+from harness.report.places import machines_named
+from harness.report.summary import is_large, summarise
+from harness.report.text import markdown, one_line, wrapped
+from harness.report.timings import timing_tables
 
 GREEN, RED, YELLOW, DIM = 32, 31, 33, 2
 
 
 def terminal_page(run: Run, colour: bool) -> str:
+    tables, sentences = _contents(run, _coloured if colour else _status)
     parts = [
-        "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid, "simple")])
-        for grid in grids(run, _coloured if colour else _status)
+        "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid, "simple")]) for grid in tables
     ]
-    parts.append("\n".join(wrapped(sentence, "- ") for sentence in findings(run)))
+    parts.append("\n".join(wrapped(sentence, "- ") for sentence in sentences))
     parts.append(
         "\n".join([wrapped(tally(run)), wrapped(_method(run)), f"Results and logs: {one_line(run.folder)}"])
     )
@@ -28,12 +31,19 @@ def terminal_page(run: Run, colour: bool) -> str:
 
 
 def markdown_page(run: Run) -> str:
+    tables, sentences = _contents(run, _status)
     parts = []
-    for grid in grids(run, _status):
+    for grid in tables:
         parts += [f"### {markdown(grid.title)}", *map(markdown, grid.captions)]
         parts.append(as_text(grid, "github", markdown))
-    parts.append("\n".join(f"- {markdown(sentence)}" for sentence in findings(run)))
+    parts.append("\n".join(f"- {markdown(sentence)}" for sentence in sentences))
     return "\n\n".join(filter(None, [*parts, tally(run), markdown(_method(run))]))
+
+
+def _contents(run: Run, paint: Paint) -> tuple[list[Grid], list[str]]:
+    if is_large(run):
+        return summarise(run)
+    return [*grids(run, paint), *timing_tables(run)], findings(run)
 
 
 def as_text(grid: Grid, style: str, escape: Callable[[str], str] = str) -> str:
@@ -60,10 +70,7 @@ def _coloured(cell: CellResult) -> str:
 
 
 def _method(run: Run) -> str:
-    host = run.header.host
-    machine = ", ".join(
-        [host.cpu, counted(host.cores, "core"), *dict.fromkeys(gpu.name for gpu in host.gpus)]
-    )
+    machine = machines_named(run)
     is_timed = any(cell.latency for cell in run.cells)
     return one_line(
         f"Times are median / p90 after warm-up, on {machine}." if is_timed else f"Run on {machine}."

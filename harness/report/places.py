@@ -53,7 +53,7 @@ def _few(lead: str, names: set[str]) -> str:
 
 def machines_named(run: Run) -> str:
     """Every machine of a run, with its hosts where there are several."""
-    machines = grouped(run.cells, lambda cell: cell.machine)
+    machines = grouped(run.cells, lambda cell: cell.machine) if run.header.machines else {}
     if not any(machines):
         return _hardware(run.header.host)
     return "; ".join(

@@ -9,6 +9,11 @@ from collections.abc import Sequence
 
 WIDEST = 110
 ESCAPE_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+MARKUP = re.compile(r"[\\`*\[\]<>|~&#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
+BLOCK_START = re.compile(r"(?m)^ *(?:(?:[-+]|\d+[.)])(?= )|[-=](?=[-=]{2}))")
+# GitHub finds mentions, issues, addresses and emoji in parsed text, where a backslash is long gone.
+AFTER_PARSING = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=[a-z+][\w+-]*:(?!:))(?<!::)")
+WORD_JOINER = "\u2060"
 
 
 def printable(text: str) -> str:
@@ -26,7 +31,9 @@ def shortened(text: str, limit: int) -> str:
 
 
 def markdown(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|~&#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", lambda match: "\\" + match[0], text)
+    escaped = MARKUP.sub(lambda match: "\\" + match[0], text)
+    escaped = BLOCK_START.sub(lambda match: f"{match[0][:-1]}\\{match[0][-1]}", escaped)
+    return AFTER_PARSING.sub(lambda match: match[0] + WORD_JOINER, escaped)
 
 
 def no_formula(value: object) -> object:

@@ -21,6 +21,7 @@ import warnings
 from typing import Any, NoReturn
 
 from . import protocol
+from .blas import import_numpy
 from .inventory import installed_packages, last_changed
 
 PR_SET_PDEATHSIG = 1
@@ -35,7 +36,9 @@ def main(arguments: list[str]) -> None:
     mode, adapter_name, folder = arguments[:3]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
+    gc.disable()  # an import makes no garbage worth the search
     if mode == "job":
+        gc.enable()
         _run_job(_import_adapter(adapter_name), folder)
     bell = os.dup(1)
     os.dup2(2, 1)
@@ -45,6 +48,7 @@ def main(arguments: list[str]) -> None:
     signal.signal(signal.SIGTERM, _leave)
     # A collection in a fork would copy every page that it looks at.
     gc.freeze()
+    gc.enable()
     os.write(bell, protocol.BELL)
     job_folder, untimed = None, 0
     while adapter is not None:
@@ -72,6 +76,7 @@ def _leave(*_: object) -> NoReturn:
 
 
 def _import_adapter(name: str) -> Any:
+    import_numpy()
     return importlib.import_module(".adapters." + name, __package__).ADAPTER
 
 

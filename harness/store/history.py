@@ -1,0 +1,89 @@
+"""The runs that came before. A damaged one is skipped, with a warning that names it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from harness.domain.results import Run, RunHeader
+from harness.errors import BadInput
+from harness.store.reader import HEADER_FILE, find_run, read_header, read_run, run_folders
+
+NIGHT_FILE = "changes.json"
+"""The last thing that a nightly run writes. Without it, what that run found may never have been told."""
+MOST_NIGHTS = 30
+RUN_NAME = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{4}")
+Warn = Callable[[str], None]
+
+
+def finished_headers(
+    results: Path, warn: Warn, before: Path | None = None
+) -> Iterator[tuple[Path, RunHeader]]:
+    """Newest first, and without merged runs, whose cells are of other times."""
+    named = [each for each in results.resolve().glob("*") if RUN_NAME.fullmatch(each.name)]
+    for folder in sorted({*run_folders(results), *named}, reverse=True):
+        # One with nothing in it is only just being made.
+        if (before is not None and folder.name >= before.name) or not any(folder.glob("[!.]*")):
+            continue
+        try:
+            header = read_header(folder)
+        except BadInput as error:
+            warn(skipping(folder, error))
+            continue
+        if header.finished and not header.merged_from:
+            yield folder, header
+
+
+def whole_runs(folders: Iterator[Path], warn: Warn) -> Iterator[Run]:
+    for folder in folders:
+        try:
+            yield read_run(folder)
+        except BadInput as error:
+            warn(skipping(folder, error))
+
+
+def is_complete(folder: Path, header: RunHeader) -> bool:
+    return not header.nightly or (folder / NIGHT_FILE).is_file()
+
+
+def earlier_folders(run: Run, warn: Warn, nights_only: bool = False) -> Iterator[Path]:
+    """Of the same source, newest first."""
+    own = Path(run.folder)
+    for folder, header in finished_headers(own.parent, warn, before=own):
+        if (
+            header.source == run.header.source
+            and is_complete(folder, header)
+            and (header.nightly or not nights_only)
+        ):
+            yield folder
+
+
+def history_of(run: Run, warn: Warn) -> Iterator[Run]:
+    """Oldest first. Nothing is read until it is asked for."""
+    folders = list(islice(earlier_folders(run, warn, run.header.nightly), MOST_NIGHTS))
+    yield from whole_runs(reversed(folders), warn)
+
+
+def newest_whole(typed: str | None, results: Path, warn: Warn) -> Run:
+    """A run that is named must open. Of a folder of runs, the newest that does is taken."""
+    newest = find_run(typed, results)
+    is_named = typed is not None and Path(typed).name in (newest.name, HEADER_FILE, "")
+    older = [] if is_named else [each for each in run_folders(newest.parent) if each < newest]
+    try:
+        return read_run(newest)
+    except BadInput as error:
+        if is_named or not older or "schema" in error.cause:
+            raise
+        warn(skipping(newest, error))
+        if (run := next(whole_runs(iter(older), warn), None)) is None:
+            raise
+        return run
+
+
+def skipping(folder: Path, error: BadInput) -> str:
+    where = Path(error.where.source).name if error.where else folder.name
+    return f"skipping the run {folder}: " + (
+        error.cause if where == folder.name else f"{where}: {error.cause}"
+    )

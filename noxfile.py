@@ -1,4 +1,4 @@
-"""`nox -s matrix` runs matrix.yaml, `nox -s tests` the tests, and `nox -s lint` the static checks."""
+"""The ways in: `nox -l` lists them."""
 
 import hashlib
 import sys
@@ -28,6 +28,13 @@ def matrix(session: nox.Session) -> None:
     install(session)
     # nox would fold the progress into stdout, where the results go.
     session.run("infermatrix", "run", *session.posargs, stderr=sys.stderr)
+
+
+@nox.session
+def nightly(session: nox.Session) -> None:
+    """Run matrix.yaml, and report what changed. Arguments after `--` go to `infermatrix nightly`."""
+    install(session)
+    session.run("infermatrix", "nightly", *session.posargs, stderr=sys.stderr)
 
 
 @nox.session

@@ -46,7 +46,8 @@ BARE_LOOP = """
 import statistics, sys, time
 import numpy as np, onnxruntime
 
-session, feed = onnxruntime.InferenceSession(f"{sys.argv[1]}/model.onnx"), dict(np.load(f"{sys.argv[1]}/inputs.npz"))
+session = onnxruntime.InferenceSession(f"{sys.argv[1]}/model.onnx")
+feed = dict(np.load(f"{sys.argv[1]}/inputs.npz"))
 samples, until = [], time.perf_counter() + 0.5
 while time.perf_counter() < until:
     start = time.perf_counter()
@@ -96,10 +97,8 @@ def against_bare_loop(work):
                 latencies(work, folder, SPELLINGS[:1], model=str(folder / "model.onnx"))[0]["median_ms"]
             )
             bare.append(float(measure(work / SPELLINGS[0] / "bin" / "python", "-c", BARE_LOOP, folder).out))
-        spread = f"{min(bare):.4f} to {max(bare):.4f}"
-        print(
-            f"ours {median(ours):.4f} ms, bare {median(bare):.4f} ms ({spread}): {median(ours) / median(bare):.3f}"
-        )
+        spread, ratio = f"{min(bare):.4f} to {max(bare):.4f}", median(ours) / median(bare)
+        print(f"ours {median(ours):.4f} ms, bare {median(bare):.4f} ms ({spread}): {ratio:.3f}")
 
 
 def main():

@@ -62,6 +62,10 @@ class DeviceUnavailable(Unavailable):
     """The environment works, and its device does not."""
 
 
+class Aborted(Exception):
+    """The run can't go on, through no fault of any cell's."""
+
+
 def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(typed.lower(), by_lower_case, cutoff=cutoff)

@@ -118,7 +118,9 @@ class Project:
         return self.finish(self.start(*arguments))
 
     def run(self, *arguments, timing=False):
-        return self.command("run", "--format", "json", *arguments, *([] if timing else ["--no-timing"]))
+        """With `timing`, the budget allows one round."""
+        timed = ["--time-budget", "0.01"] if timing else ["--no-timing"]
+        return self.command("run", "--format", "json", *timed, *arguments)
 
     def own_cache(self):
         self.variables["INFERMATRIX_CACHE"] = str(self.folder / "the cache")

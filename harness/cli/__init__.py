@@ -12,8 +12,21 @@ from collections.abc import Sequence
 import click
 
 import harness
-from harness.cli import bisect, clean, diagnose, doctor, export, init, merge, report, run, schema
-from harness.errors import BadInput, Unavailable
+from harness.cli import (
+    bisect,
+    clean,
+    diagnose,
+    diff,
+    doctor,
+    export,
+    init,
+    merge,
+    nightly,
+    report,
+    run,
+    schema,
+)
+from harness.errors import Aborted, BadInput, Unavailable
 from harness.report.text import printable
 
 BAD_INPUT = 2
@@ -25,6 +38,8 @@ INTERRUPTED = 130
         run.run,
         bisect.bisect,
         diagnose.diagnose,
+        nightly.nightly,
+        diff.diff,
         report.report,
         export.export,
         merge.merge,
@@ -56,6 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except Unavailable as error:
         click.echo(f"error: {printable(error.cause)}", err=True)
+        return 1
+    except Aborted as error:
+        click.echo(f"error: {printable(str(error))}", err=True)
         return 1
     except click.ClickException as error:
         error.show()

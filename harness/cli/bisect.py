@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from harness.cli.fleet import fleet_options
 from harness.cli.options import time_budget
 from harness.cli.series import bench_for, series_options, split_versions
 from harness.errors import BadInput, Location
@@ -16,6 +17,7 @@ from harness.errors import BadInput, Location
 @click.option("--within", "--version", "within", metavar="RANGE", multiple=True, help="Only these releases.")
 @click.option("--latency", is_flag=True, help="Find where speed changed, among the releases that are right.")
 @time_budget
+@fleet_options
 @series_options
 def bisect(
     good: str | None,

@@ -91,6 +91,18 @@ def case_options(command: Command) -> Command:
     )
 
 
+def planning(command: Command) -> Command:
+    """With SOURCE, what `plan_from` takes; and `--jobs`."""
+    config = click.option("--config", metavar="KEY=VALUE", multiple=True, help="For a model: a config key.")
+    return stacked(command, only, running, model_options, config)
+
+
+def timing(command: Command) -> Command:
+    return stacked(
+        command, click.option("--no-timing", is_flag=True, help="Check correctness only."), time_budget
+    )
+
+
 def model_options(command: Command) -> Command:
     """They fill a ModelOptions."""
     return stacked(

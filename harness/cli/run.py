@@ -6,36 +6,31 @@ from typing import Any
 import click
 
 from harness.cli import options
+from harness.cli.fleet import fleet_options, lab_maker
 from harness.cli.report import print_run
 
 
 @click.command(short_help="Run a matrix, a model or a folder of cases, and print the table.")
 @click.argument("source", default="matrix.yaml")
-@options.only
 @click.option("--dry-run", is_flag=True, help="Check the files and list the cells. Nothing is installed.")
-@click.option("--no-timing", is_flag=True, help="Check correctness only.")
-@options.time_budget
 @click.option("--resume", is_flag=True, help="Reuse what still holds from the last run of SOURCE.")
 @click.option("--strict", is_flag=True, help="Also fail for unsupported, unavailable and unjudged cells.")
-@options.running
+@options.timing
+@options.planning
+@fleet_options
 @options.run_format
 @options.results
-@options.model_options
-@click.option("--config", metavar="KEY=VALUE", multiple=True, help="For a model: a config key.")
 def run(
-    source: str,
-    only: tuple[str, ...],
     dry_run: bool,
-    no_timing: bool,
-    time_budget: float | None,
     resume: bool,
     strict: bool,
+    no_timing: bool,
+    time_budget: float | None,
     jobs: int | None,
-    timeout: float | None,
-    isolation: str | None,
+    fleet: tuple[str, ...] | None,
     output_format: str,
     results: Path,
-    **model_options: Any,
+    **planning: Any,
 ) -> int:
     """Run SOURCE: a matrix file (default matrix.yaml), a model, or a folder of ONNX test data.
 
@@ -43,15 +38,12 @@ def run(
     """
     from harness.cli.planned import plan_from
     from harness.cli.progress import showing_progress, warn
-    from harness.matrix.bare_model import ModelOptions
     from harness.worker.blas import import_numpy
 
     if dry_run and output_format in ("html", "junit"):
         raise click.UsageError(f"--dry-run has no results to print as {output_format}.")
-    planned = plan_from(source, only, timeout, isolation, ModelOptions(**model_options))
+    planned = plan_from(**planning)
     plan = planned.plan
-    for warning in plan.warnings:
-        warn(warning)
     if dry_run:
         from harness.cases.inspection import inspect_cases
         from harness.report.formats import render_plan
@@ -65,7 +57,7 @@ def run(
 
     wanted = RunOptions(results, planned.arguments, jobs, not no_timing, time_budget, resume, strict)
     try:
-        with showing_progress() as progress, open_lab(planned.cache, progress) as lab:
+        with showing_progress() as progress, open_lab(planned.cache, progress, lab_maker(fleet)) as lab:
             finished = execute(plan, wanted, lab, planned.catalog, progress)
     except Interrupted as stop:
         click.echo(f"Interrupted. The finished cells are in {stop.folder}; add --resume to go on.", err=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli import options
+from harness.cli.fleet import lab_maker
 from harness.errors import Location, placing
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ def bench_for(
     timeout: float | None,
     isolation: str | None,
     results: Path,
+    fleet: tuple[str, ...] | None = None,
     **case_options: Any,
 ) -> Iterator[Bench]:
     from dataclasses import replace
@@ -90,11 +92,10 @@ def bench_for(
     document = open_source(source, model, cache, indexes, catalog)
     wanted = SeriesOptions(only, framework, device, config, isolation, pre, asked)
     series = choose_series(document, indexes, catalog, wanted)
-    if timeout is not None:
-        series = replace(series, plan=series.plan.with_timeout(timeout))
+    series = replace(series, plan=series.plan.with_timeout(timeout))
     with (
         showing_progress() as progress,
-        open_lab(cache, progress) as lab,
+        open_lab(cache, progress, lab_maker(fleet)) as lab,
         open_bench(series, lab, results, progress, jobs) as bench,
     ):
         yield bench

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -82,6 +82,20 @@ class Outcome:
     second_outputs: Outputs | None = None
     lap: Lap | None = None
     exit_status: int | None = None
+
+    def tensor_files(self) -> list[Path]:
+        sets = (*(variant.outputs for variant in self.variants), self.second_outputs or {})
+        return [path for outputs in sets for path in outputs.values() if path]
+
+    def moved_to(self, folder: Path) -> Outcome:
+        """As it is once its files are there."""
+
+        def moved(outputs: Outputs) -> Outputs:
+            return {name: path and folder / path.name for name, path in outputs.items()}
+
+        variants = tuple(Variant(moved(each.outputs), each.runs) for each in self.variants)
+        second = self.second_outputs and moved(self.second_outputs)
+        return replace(self, folder=folder, variants=variants, second_outputs=second)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

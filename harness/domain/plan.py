@@ -229,7 +229,9 @@ class Plan:
     every_cell: tuple[Cell, ...] = ()
     """Before `--only`."""
 
-    def with_timeout(self, seconds: float) -> Plan:
+    def with_timeout(self, seconds: float | None) -> Plan:
+        if seconds is None:
+            return self
         return replace(
             self, cases={name: replace(case, timeout_s=seconds) for name, case in self.cases.items()}
         )

@@ -13,7 +13,7 @@ from uv import find_uv_bin
 from harness.domain.packages import Indexes
 from harness.domain.plan import VirtualEnvSpec
 from harness.envs.index_settings import UV_INDEX_VARIABLES, without_credentials
-from harness.envs.listings import Source
+from harness.envs.listings import Source, is_offline
 from harness.envs.processes import Processes
 from harness.envs.recipe import Recipe
 from harness.errors import Unavailable
@@ -45,6 +45,10 @@ class Installer:
             command += ["--excludes", listing]
         for cutoff in _cutoffs(recipe):
             problem = self.uv(spec.indexes, *command, *cutoff, "--", *recipe.requirements)
+            # uv may hold a page of the index from before this release was added.
+            if problem and "no version of" in " ".join(problem.split()) and not is_offline():
+                again = ("--refresh-package", spec.release.package)
+                problem = self.uv(spec.indexes, *command, *cutoff, *again, "--", *recipe.requirements)
             if problem is None:
                 return str(recipe.as_of) if cutoff else None
             if "No solution found" not in problem:

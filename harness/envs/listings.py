@@ -42,6 +42,10 @@ class ListedFile:
     local_path: str | None = None
 
 
+def is_offline() -> bool:
+    return os.environ.get("UV_OFFLINE", "").lower() in ("1", "true")
+
+
 def local_page(source: Source, package: str) -> Path | None:
     """For an index on disk that is HTML, and not just a folder of wheels."""
     if source.folder is None:
@@ -87,7 +91,7 @@ def _fetch(source: Source, package: str, indexes: Indexes) -> list[DistributionP
     from requests.adapters import HTTPAdapter, Retry
 
     url = source.url or pypi_simple.PYPI_SIMPLE_ENDPOINT
-    if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true"):
+    if is_offline():
         raise Unavailable(f"can't list {package} at {source}: UV_OFFLINE is set")
     with requests.Session() as session:
         retries = Retry(total=2, backoff_factor=0.3, status_forcelist=(500, 502, 503, 504))

@@ -58,7 +58,10 @@ class Bench:
         progress: Progress,
         earlier: Sequence[Path],
         jobs: int,
+        machine: str | None,
     ) -> None:
+        self._machine = machine
+        self.hashes = dict(case.hashes)
         self.series = series
         self.framework = series.block.framework
         self.lab = lab
@@ -111,13 +114,17 @@ class Bench:
         chosen = (case, *case.further_sets)[input_set], (reference, *reference.further_sets)[input_set]
         self.subject = Subject(replace(chosen[0], further_sets=()), replace(chosen[1], further_sets=()))
 
+    def placed(self, cell: Cell) -> Cell:
+        """In a fleet, every release of the series goes to one kind of machine."""
+        return self.lab.placed(replace(cell, machine=cell.machine or self._machine))
+
     def new_folder(self) -> Path:
         folder = self.lab.scratch / uuid.uuid4().hex
         folder.mkdir()
         return folder
 
     def _can_run(self, cell: Cell) -> bool:
-        return self.lab.obstacle(self.lab.placed(cell), self._case) is None
+        return self.lab.obstacle(self.placed(cell), self._case) is None
 
     def first_checks(self, cells: Sequence[Cell]) -> list[CellResult]:
         """Side by side, and stored. An earlier run's cell serves if its key still holds."""
@@ -132,7 +139,7 @@ class Bench:
         """None if it can't be timed."""
         with suppress(Unavailable):
             if can_be_timed(result):
-                station = self.lab.timing_station(self.lab.placed(cell))
+                station = self.lab.timing_station(self.placed(cell))
                 return Entrant(cell, result, station, self.subject.case, self.subject.reference)
         return None
 
@@ -148,7 +155,7 @@ class Bench:
         purpose: Purpose = "repeat",
     ) -> Result:
         """For a caller that needs the log or the tensors, which last only while `read` runs."""
-        cell = self.lab.placed(cell)
+        cell = self.placed(cell)
         try:
             if failure := self.lab.obstacle(cell, subject.case if subject else self._case):
                 checked = self._failed(cell, failure)
@@ -164,7 +171,7 @@ class Bench:
             checked.outcome.discard()
 
     def rest(self, cell: Cell) -> None:
-        self.lab.rest_after(self.lab.placed(cell))
+        self.lab.rest_after(self.placed(cell))
 
     def _first_check(self, cell: Cell) -> CellResult:
         if cell.id in self._stored:
@@ -172,7 +179,7 @@ class Bench:
         key = None
         if self._can_run(cell):
             with suppress(Unavailable):
-                key = cell_key(cell, self._case_key, self.lab.station_of(self.lab.placed(cell)).fingerprint)
+                key = cell_key(cell, self._case_key, self.lab.station_of(self.placed(cell)).fingerprint)
 
         def store(checked: Checked) -> CellResult:
             result, files = with_evidence(checked)
@@ -211,7 +218,7 @@ def _on_what_is_known(result: CellResult) -> CellResult:
 
 @contextmanager
 def open_bench(
-    series: Series, lab: Lab, results: Path, progress: Progress, jobs: int | None
+    series: Series, lab: Lab, results: Path, progress: Progress, jobs: int | None, machine: str | None = None
 ) -> Iterator[Bench]:
     shelf = Shelf(series.plan, lab.scratch / uuid.uuid4().hex, lab.cache.models, progress)
     shelf.check_local()
@@ -223,6 +230,6 @@ def open_bench(
         def open_writer() -> RunWriter:
             return stack.enter_context(closing(RunWriter(new_run_folder(results / INVESTIGATIONS), header)))
 
-        bench = Bench(series, case, lab, open_writer, progress, earlier, jobs or lab.capacity)
+        bench = Bench(series, case, lab, open_writer, progress, earlier, jobs or lab.capacity, machine)
         yield bench
         bench.writer.finish()

@@ -45,6 +45,7 @@ class Block:
     python: str | None
     requirements: tuple[str, ...]
     place: Place
+    on_each_hardware: bool
 
 
 def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Indexes) -> Block:
@@ -84,6 +85,7 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
         python=section.python,
         requirements=requirements,
         place=place,
+        on_each_hardware=(section.hardware or matrix.hardware) == "each",
     )
 
 

@@ -101,6 +101,7 @@ def cell_of(case: CaseSpec, block: Block, requested: str, device: str, found: Re
         settings=block.configs[config],
         environment=_for_case(found.environment, case, block.framework),
         is_latest=found.is_latest,
+        on_each_hardware=block.on_each_hardware,
     )
 
 

@@ -15,6 +15,7 @@ from harness.matrix.sections import (
     Seconds,
     Section,
     SelectorSection,
+    Spread,
     Statuses,
     Text,
     Texts,
@@ -59,6 +60,7 @@ class BlockSection(IndexSection):
     build_args: dict[str, Text] = Field({}, description="More arguments for `dockerfile`.")
     base_image: str | None = Field(None, description="What a built image starts from. May hold {python}.")
     memory: Memory | None = Field(None, description="A container's limit, such as 4g.")
+    hardware: Spread | None = Field(None, description="Omitted: as at the top level.")
 
 
 def _model_shorthand(value: Any) -> Any:
@@ -81,6 +83,7 @@ class MatrixFile(IndexSection):
     isolation: Isolation = Field("venv", description="docker: a container is built for each release.")
     base_image: str | None = Field(None, description="The default for every block that is built from wheels.")
     memory: Memory | None = Field(None, description="The default for every container.")
+    hardware: Spread = Field("any", description="each: in a fleet, a cell runs on every kind of machine.")
 
 
 def json_schema() -> dict[str, Any]:

@@ -50,6 +50,7 @@ Amount = Annotated[
 ]
 Seconds = Annotated[float, Field(gt=0, le=86400, allow_inf_nan=False)]
 Isolation = Annotated[Literal["venv", "docker"], BeforeValidator(lambda value: str(value).lower())]
+Spread = Annotated[Literal["any", "each"], BeforeValidator(lambda value: str(value).lower())]
 Memory = Annotated[ByteSize, BeforeValidator(_in_binary_units), Field(ge=16 << 20), WithJsonSchema(SCALAR)]
 Length = Annotated[int, Field(ge=0)]
 Shape = Annotated[Length | list[Length], BeforeValidator(_as_shape)]

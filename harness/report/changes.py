@@ -1,7 +1,99 @@
 """What changed between two runs, in sentences."""
 
-from harness.domain.changes import Change
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness.domain.changes import Change, Diff, Difference
+from harness.domain.status import FAILURES
+from harness.report.findings import MESSAGE_LIMIT, fixed_sentence
+from harness.report.speed import factor
+from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
+
+MOST_DIFFERENCES = 4
+DIGEST = re.compile(r"(?:\S*sha256:)?([0-9a-f]{12})[0-9a-f]{52}")
+
+
+def is_news(change: Change) -> bool:
+    """A new release that does as the last one did is not, nor is a cell that left the matrix."""
+    is_new_failure = (
+        change.kind == "new" and change.now in FAILURES and change.was is None and not change.known
+    )
+    return change.regression or is_new_failure or change.kind not in ("new", "gone")
+
+
+def headline(diff: Diff) -> str:
+    if diff.old is None:
+        return "This is the first run."
+    if not diff.changes:
+        return "No change."
+    counts = Counter(change.kind for change in diff.changes)
+    listing = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+    verdict = counted(len(diff.regressions), "regression") if diff.regressions else "No regression"
+    return f"{verdict} ({listing})."
+
+
+def news(diff: Diff) -> Iterator[str]:
+    yield from (f"{change.kind}: {change_sentence(change)}" for change in filter(is_news, diff.changes))
+    yield from map(fixed_sentence, diff.fixed_known)
 
 
 def change_sentence(change: Change) -> str:
-    return f"{change.kind}: {change.id or change.old_id}, from {change.was} to {change.now}."
+    parts = [_what(change), _bisected(change), _besides(change), "This is known." if change.known else ""]
+    return one_line(" ".join(filter(None, parts)))
+
+
+def difference_words(difference: Difference) -> str:
+    old, new = (DIGEST.sub(r"\1", each or "none") for each in (difference.old, difference.new))
+    return f"{difference.what}: {shortened(old, 80)} to {shortened(new, 80)}"
+
+
+def _what(change: Change) -> str:
+    config = "" if change.config == "default" else f" with config {change.config}"
+    card = f" ({change.hardware})" if change.hardware and "@" in (change.id or "")[-9:] else ""
+    release = f"{change.block} {change.version}" if change.version else change.block
+    cell = f"{change.case} in {release}, on {change.device}{card}{config},"
+    is_other = change.old_version is not None and change.old_version != change.version
+    if change.id is None:
+        return f"{cell} is no longer in the matrix."
+    if change.speed is not None:
+        then = f"in {change.old_version}" if is_other else "in its old environment"
+        return f"{cell} is {factor(change.speed)} than {then}, timed side by side."
+    why = f": {shortened(change.message.partition(chr(10))[0], MESSAGE_LIMIT)}" if change.message else ""
+    if change.kind == "gone":
+        return sentence(f"{cell} has lost its device{why}")
+    if change.was is None:
+        return sentence(f"{cell} is {change.now}{why}")
+    if change.was == change.now and change.kind == "changed":
+        return sentence(f"{cell} is still {change.now}, in another way{why}")
+    if change.was == change.now:
+        return f"{cell} is {change.now}, as in {change.old_version}."
+    return sentence(
+        f"{cell} is {change.now}, and was {change.was}{f' in {change.old_version}' * is_other}{why}"
+    )
+
+
+def _bisected(change: Change) -> str:
+    steps = [
+        f"{each.after} is the first that is {each.now}, after {each.before}"
+        + (f" ({releases_named(each.untested)} untested)" if each.untested else "")
+        for each in change.transitions
+    ]
+    return f"Bisected: {joined(steps)}." if steps else ""
+
+
+def _besides(change: Change) -> str:
+    """Between releases the packages always differ, so only the rest is worth the words."""
+    is_same_release = change.version == change.old_version
+    shown: Sequence[Difference] = [
+        each
+        for each in change.differences
+        if is_same_release or not each.what.startswith(("package ", "build"))
+    ]
+    if not shown:
+        is_alone = is_same_release and change.kind in ("broke", "fixed")
+        return "Nothing else that is recorded differs." if is_alone else ""
+    more = [f"{len(shown) - MOST_DIFFERENCES} more"] if shown[MOST_DIFFERENCES:] else []
+    return f"What differs: {'; '.join([*map(difference_words, shown[:MOST_DIFFERENCES]), *more])}."

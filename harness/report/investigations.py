@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 
 from harness.domain.investigation import Bisection, Diagnosis
 from harness.domain.results import SCHEMA
 from harness.report import bisection, diagnosis
 from harness.report.formats import as_csv, listing
-from harness.report.text import markdown, one_line, sentence, wrapped
+from harness.report.page_parts import Page
+from harness.report.text import sentence
 
 SHARING = "The folder holds weights and tensors of yours, so check that you may share them."
 ATTEMPT_COLUMNS = ("version", "change", "status", "median_ms", "baseline_ms", "message")
@@ -23,7 +23,7 @@ def render_bisection(found: Bisection, output_format: str) -> str:
             [each.model_dump() for each in found.releases],
             ("version", "date", "status", "symptom", "message", "median_ms"),
         )
-    page = _Page(output_format)
+    page = Page(output_format)
     captions = [f"Reference: {found.reference}", *(note[0].upper() + note[1:] for note in found.notes)]
     parts = [
         page.section(bisection.title_of(found.series), list(map(sentence, captions)), bullet=""),
@@ -41,7 +41,7 @@ def render_diagnosis(found: Diagnosis, output_format: str) -> str:
         attempts = (*found.cures, *found.false_cures, *found.pairs)
         rows = [{**(dumped := each.model_dump()), **(dumped.get("cost") or {})} for each in attempts]
         return as_csv(rows, ATTEMPT_COLUMNS)
-    page = _Page(output_format)
+    page = Page(output_format)
     reference = [sentence(f"Reference: {found.cell.reference}")] if found.cell.reference else []
     parts = [
         page.section(bisection.title_of(found.series), reference + diagnosis.what_happens(found), bullet="")
@@ -63,21 +63,3 @@ def render_diagnosis(found: Diagnosis, output_format: str) -> str:
 
 def _json(found: Bisection | Diagnosis) -> str:
     return json.dumps({"schema": SCHEMA, **found.model_dump(mode="json")}, indent=1, allow_nan=False)
-
-
-class _Page:
-    def __init__(self, output_format: str) -> None:
-        self._is_markdown = output_format == "markdown"
-
-    def lines(self, sentences: Sequence[str], bullet: str = "- ") -> str:
-        if self._is_markdown:
-            return "\n".join(bullet + markdown(one_line(each)) for each in sentences)
-        return "\n".join(wrapped(one_line(each), bullet) for each in sentences)
-
-    def path(self, label: str, path: str) -> str:
-        """Never wrapped, so that it can be copied."""
-        return f"{label}: {markdown(one_line(path)) if self._is_markdown else one_line(path)}"
-
-    def section(self, title: str, sentences: Sequence[str], bullet: str = "- ") -> str:
-        heading = f"### {markdown(title)}\n" if self._is_markdown else title
-        return f"{heading}\n{self.lines(sentences, bullet)}" if sentences else ""

@@ -106,7 +106,7 @@ class Entrant:
     def _look_again(self, outcome: Outcome) -> bool:
         """Whether its files are now evidence, and must be kept."""
         if outcome.failure is None and outcome.observation.placement != "none":
-            digest = hash_files(path for each in outcome.variants for path in each.outputs.values() if path)
+            digest = hash_files(outcome.tensor_files())
             if digest in self._judged:
                 return False
             self._judged.add(digest)

@@ -8,6 +8,7 @@ import sys
 import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from harness.domain.case import Case
@@ -88,6 +89,10 @@ class Lab:
     def capacity(self) -> int:
         return self.host.cores
 
+    def refresh_images(self) -> None:
+        """From here on, a tag is looked up in its registry again."""
+        self._shop = replace(self._shop, pulls_afresh=True)
+
     def spread(self, plan: Plan) -> Plan:
         """With each cell given to a machine, where there is a choice."""
         return plan
@@ -101,8 +106,11 @@ class Lab:
 
     def build(self, cell: Cell) -> None:
         """Ahead of its station, which tells of any failure."""
+        self.build_environment(cell.environment)
+
+    def build_environment(self, spec: EnvironmentSpec) -> None:
         with suppress(Unavailable):
-            self._built(cell.environment)
+            self._built(spec)
 
     def station(self, spec: EnvironmentSpec) -> Station:
         """For a job on the CPU that is no cell. Raises Unavailable."""
@@ -117,7 +125,10 @@ class Lab:
 
     def rest_after(self, cell: Cell) -> None:
         """End its idle workers, which hold memory."""
-        if station := self._stations.peek(cell.environment):
+        self.rest_environment(cell.environment)
+
+    def rest_environment(self, spec: EnvironmentSpec) -> None:
+        if station := self._stations.peek(spec):
             station.rest()
 
     def rest(self) -> None:

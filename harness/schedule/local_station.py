@@ -62,8 +62,10 @@ class LocalStation:
             framework_build=hello.build,
             **environment.provenance(),
         )
+        # Without what differs between two workers that are alike. A wheel's content is in its recipe's name.
+        build = self.info.cached_as or (hello.module_file, hello.module_time)
         lasting = self.info.model_dump(exclude={"container"})
-        self.fingerprint = hash_values(lasting, hello.module_file, hello.module_time, self.host.model_dump())
+        self.fingerprint = hash_values(lasting, build, self.host.model_dump(exclude={"name"}))
 
     def run(self, job: Job) -> Outcome:
         with self._quiet.hold(alone=False):

@@ -15,3 +15,19 @@ class Progress(Protocol):
     def say(self, activity: str) -> None: ...
 
     def warn(self, text: str) -> None: ...
+
+
+class Silence:
+    """For where nobody is."""
+
+    def begin(self, phase: str, total: int | None) -> None:
+        pass
+
+    def advance(self, result: CellResult) -> None:
+        pass
+
+    def say(self, activity: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from harness.domain.machines import machine_key
 from harness.domain.outcome import Outcome
 from harness.domain.plan import Cell, KnownFailure
 from harness.domain.results import CellResult, Failure, Gpu, HostInfo
@@ -23,7 +24,7 @@ def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellRe
     fields = {
         **cell.identity().model_dump(),
         "host": host.name,
-        "machine": cell.machine,
+        "machine": cell.machine and machine_key(host),
         "hardware": host.cpu if hardware == "cpu" else gpu.name if gpu else None,
         "driver": gpu.driver if gpu else None,
         "compute_capability": gpu.compute_capability if gpu else None,

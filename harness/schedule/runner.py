@@ -8,6 +8,7 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from harness.domain.case import Case, Reference
 from harness.domain.plan import Cell, ContainerSpec, EnvironmentSpec, Plan
 from harness.domain.results import CellResult, Failure
 from harness.envs.processes import Cancelled
-from harness.errors import BadInput, Unavailable
+from harness.errors import Aborted, BadInput, Unavailable
 from harness.judge.support import lost_support
 from harness.schedule import recording
 from harness.schedule.checking import as_cell_sees, check_cell
@@ -113,7 +114,10 @@ class Runner:
             if can_be_timed(result := self._writer.stored(cell.id)):
                 seen = as_cell_sees(cell, self._shelf.case(cell.case), self._reference(cell.case)[0])
                 try:
-                    yield Entrant(cell, result, self._lab.timing_station(cell), *seen)
+                    station = self._lab.timing_station(replace(cell, machine=cell.machine and result.machine))
+                    if result.environment and station.info.packages != result.environment.packages:
+                        raise Unavailable(f"{station.host.name} has other packages than it was checked with")
+                    yield Entrant(cell, result, station, *seen)
                 except Unavailable as error:
                     self._progress.warn(f"{cell.id} was not timed: {error.cause}")
 
@@ -172,7 +176,7 @@ class Runner:
             return self._fail(cell, obstacle) if obstacle else self._check(cell, case)
         except Unavailable as error:
             return self._fail(cell, recording.failure_from(error))
-        except (Cancelled, OSError):
+        except (Cancelled, Aborted, OSError):
             raise
         except Exception as error:
             # A fault of our own costs one cell too, and is blamed on nobody else.

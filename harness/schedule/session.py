@@ -12,7 +12,7 @@ import harness
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Plan
 from harness.domain.results import Run, RunHeader
-from harness.errors import BadInput
+from harness.errors import Aborted, BadInput
 from harness.schedule.known import fixed_known
 from harness.schedule.lab import Lab
 from harness.schedule.progress import Progress
@@ -59,13 +59,16 @@ def execute(plan: Plan, options: RunOptions, lab: Lab, source: ReleaseSource, pr
                 runner.check(options.jobs or lab.capacity, options.timing)
             finally:
                 writer.amend(
-                    cases={name: shelf.described[name] for name in plan.cases if name in shelf.described}
+                    machines=dict(lab.machines),
+                    cases={name: shelf.described[name] for name in plan.cases if name in shelf.described},
                 )
             if options.timing:
                 runner.time(options.time_budget_s)
         except KeyboardInterrupt:
             lab.stop()
             raise Interrupted(folder) from None
+        except Aborted as error:
+            raise Aborted(f"{error}. The finished cells are in {folder}; add --resume to go on.") from None
         except BadInput:
             if not (folder / CELLS_FOLDER).exists():
                 shutil.rmtree(folder)
@@ -89,7 +92,7 @@ def header_for(plan: Plan, shelf: Shelf, lab: Lab) -> RunHeader:
         source=str(plan.source),
         started=now(),
         host=lab.host,
-        machines=lab.machines,
+        machines=dict(lab.machines),
         cases=dict(shelf.described),
         planned=[cell.id for cell in plan.cells],
     )

@@ -84,7 +84,7 @@ def _measure(
             **time_model(adapter, inputs, infer, job["sampling_s"]),
         }
     else:
-        _repeat(lambda: infer(copied(inputs)), REPEAT_MAX if job["purpose"] == "repeat" else 1)
+        _repeat(lambda: infer(copied(inputs)), variants, REPEAT_MAX if job["purpose"] == "repeat" else 1)
     result.update(variants=variants.listing(), runs=variants.runs)
     stages.enter("inspect")
     result["observation"] = adapter.observe(inputs)
@@ -100,10 +100,12 @@ def _read(files: dict[str, str]) -> Tensors:
     return {name: read_npy(path) for name, path in files.items()}
 
 
-def _repeat(infer: Callable[[], float], most: int) -> None:
+def _repeat(infer: Callable[[], float], variants: Variants, most: int) -> None:
     deadline, taken_ms = time.monotonic() + REPEAT_S, []
     for count in range(1, most + 1):
         taken_ms.append(infer())
         is_instant = count == INSTANT_REPEATS and sorted(taken_ms)[count // 2] < INSTANT_MS
-        if is_instant or (count >= REPEAT_MIN and time.monotonic() > deadline):
+        if (is_instant and len(variants.listing()) == 1) or (
+            count >= REPEAT_MIN and time.monotonic() > deadline
+        ):
             return

@@ -33,8 +33,7 @@ HOLDS_SECRET = re.compile(r"://[^/]*@|\?|://[^/]+.*/(?=[\w-]*\d)[\w-]{12,}(/|$)"
 
 
 def dockerfile_image(source: DockerfileImage, shop: Workshop) -> Image:
-    text, arguments = source.path.read_text(encoding="utf-8-sig", errors="replace"), dict(source.arguments)
-    files = _context_files(source.path.parent) if reads_context(text) else []
+    text, arguments, files = _text_of(source.path), dict(source.arguments), context_of(source.path)
     statuses = {name: (source.path.parent / name).lstat() for name in files}
     stamps = {
         name: None if S_ISDIR(each.st_mode) else (each.st_size, each.st_mtime_ns, each.st_mode)
@@ -57,9 +56,17 @@ def dockerfile_image(source: DockerfileImage, shop: Workshop) -> Image:
     return Image(tag, details)
 
 
-def _context_files(folder: Path) -> list[str]:
+def _text_of(dockerfile: Path) -> str:
+    return dockerfile.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def context_of(dockerfile: Path) -> list[str]:
+    """The files that its build is sent, relative to its folder."""
     from docker.utils import exclude_paths
 
+    if not reads_context(_text_of(dockerfile)):
+        return []
+    folder = dockerfile.parent
     ignore_file = folder / ".dockerignore"
     lines = ignore_file.read_text(encoding="utf-8-sig").splitlines() if ignore_file.is_file() else []
     patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]

@@ -56,7 +56,9 @@ class ContainerEnvironment(Environment):
         elif isinstance(source, DockerfileImage):
             self._image = dockerfile_image(source, self._shop)
         else:
-            self._image = Image(source.reference, pull(dock, source.reference, self._shop.say))
+            self._image = Image(
+                source.reference, pull(dock, source.reference, self._shop.say, self._shop.pulls_afresh)
+            )
         self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
         self._python = [self._image.python] if self._image.python else self._find_python()
         if self._spec.requirements:

@@ -51,6 +51,7 @@ class Workshop:
     cache: Cache
     installer: Installer
     say: Say
+    pulls_afresh: bool = False
 
     def cached(self, name: str, make: Callable[[str], Event]) -> tuple[str, Event]:
         """The image for this recipe name. Two runs that need it make it once."""

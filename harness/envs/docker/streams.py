@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,10 +18,21 @@ Event = dict[str, Any]
 LOG_LINES = 60
 
 
-def pull(dock: Dock, reference: str, say: Say) -> Event:
-    """The image, pulled only if the engine lacks it."""
-    if (image := dock.engine.find_image(reference)) is not None:
-        return image
+def pull(dock: Dock, reference: str, say: Say, afresh: bool) -> Event:
+    """The image, pulled if the engine lacks it; or, with `afresh`, if it came from a registry at all."""
+    if (image := dock.engine.find_image(reference)) is None:
+        return _pull(dock, reference, say)
+    repository = re.sub(r":[^:/]+$", "", reference)
+    is_pulled = any(each.partition("@")[0].endswith(repository) for each in image.get("RepoDigests") or ())
+    if afresh and is_pulled and "sha256:" not in reference:
+        try:
+            return _pull(dock, reference, say)
+        except Unavailable:
+            say(f"{reference} could not be pulled again, so the copy here is used")
+    return image
+
+
+def _pull(dock: Dock, reference: str, say: Say) -> Event:
     say(f"pulling {reference}")
     layers: dict[str, bool] = {}
     try:

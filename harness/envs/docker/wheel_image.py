@@ -63,7 +63,7 @@ def wheel_image(source: WheelImage, sandbox: Sandbox, shop: Workshop) -> Image:
     spec = source.wheels
     typed = source.base or os.environ.get(BASE_VARIABLE) or DEFAULT_BASE
     reference = typed.replace("{python}", spec.python or f"3.{fitting_minors(spec)[0]}")
-    base_id = pull(shop.dock, reference, shop.say)["Id"]
+    base_id = pull(shop.dock, reference, shop.say, afresh=False)["Id"]
     base = _describe_base(reference, base_id, shop)
     if spec.python is not None and fitting_minors(spec) != [base.minor]:
         raise Unavailable(

@@ -1,0 +1,43 @@
+"""What a fleet adds to each cell: the same warm matrix, here and on two workers on loopback."""
+
+import json
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from local_fleet import Fleet
+from measuring import CASES, INFERMATRIX, measure
+
+RELEASES, FEW, MANY, ROUNDS = ["1.21.0", "1.22.0"], 1, 201, 3
+
+
+def main():
+    folder = CASES / "pad-avgpool-fusion"
+    files = {"model": "model.onnx", "inputs": "inputs.npz", "expected": "expected.npz"}
+    case = {key: str(folder / name) for key, name in files.items()}
+    with tempfile.TemporaryDirectory() as work, closing(Fleet(Path(work) / "fleet")) as fleet:
+        fleet.add_workers("first", "second")
+
+        def seconds(count, *options):
+            cases = {f"case-{number}": case for number in range(count)}
+            matrix = {"cases": cases, "frameworks": {"onnxruntime": {"versions": RELEASES}}}
+            Path(work, "matrix.yaml").write_text(json.dumps(matrix))
+            return measure(INFERMATRIX, "run", "--no-timing", *options, cwd=work, allowed=(0,)).seconds
+
+        places = {"local": ("--jobs", 2), "fleet": ("--scheduler", fleet.address)}
+        for options in places.values():
+            seconds(FEW, *options)
+        rounds = [
+            {name: (seconds(FEW, *o), seconds(MANY, *o)) for name, o in places.items()} for _ in range(ROUNDS)
+        ]
+    for name in places:
+        start = median(each[name][0] for each in rounds)
+        per_cell = median(each[name][1] - each[name][0] for each in rounds) / ((MANY - FEW) * len(RELEASES))
+        print(
+            f"{name}: {start:.1f} s for {FEW * len(RELEASES)} cells, and {per_cell * 1000:.0f} ms for each more"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""Which two runs `diff` compares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from harness.domain.results import Run
+from harness.errors import BadInput, Location
+from harness.nightly.past import Past
+from harness.store.archive import Limits
+from harness.store.history import MOST_NIGHTS, Warn, earlier_folders, finished_headers, whole_runs
+from harness.store.opening import find_archive, opened_run
+from harness.store.reader import find_run, read_run
+
+
+def chosen_runs(
+    typed: Sequence[str], results: Path, limits: Limits, stack: ExitStack, warn: Warn
+) -> tuple[Run, Run, Past]:
+    """One that is named alone is the old one. `stack` keeps an archive open."""
+    warn = cache(warn)
+    named = [_named(each, results, limits, stack, warn) for each in typed]
+    newest = whole_runs((folder for folder, _ in finished_headers(results, warn)), warn)
+    new = named[1] if named[1:] else next(newest, None)
+    if new is None:
+        raise BadInput(
+            "there is no finished run here", "`infermatrix run` makes one.", Location(str(results))
+        )
+    if named:
+        return named[0], new, Past()
+    folders = earlier_folders(new, warn)
+    if (old := next(whole_runs(folders, warn), None)) is None:
+        cause = f"there is no earlier run of {Path(new.header.source).name} to compare with"
+        raise BadInput(cause, "Run it again, or name two runs.", Location(str(results)))
+    return old, new, Past(islice(folders, MOST_NIGHTS))
+
+
+def _named(typed: str, results: Path, limits: Limits, stack: ExitStack, warn: Warn) -> Run:
+    if find_archive(typed, results) is not None:
+        source = stack.enter_context(opened_run(typed, results, limits, warn))
+        return source.run.model_copy(update={"folder": source.label})
+    run = read_run(find_run(typed, results))
+    if run.header.finished is None:
+        warn(f"{run.folder} did not finish, so the cells that it lacks are listed as new or gone")
+    return run

@@ -1,0 +1,223 @@
+"""The changes of status from one run to another. Nothing is run here."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness import versions
+from harness.domain.changes import Change, ChangeKind, Diff
+from harness.domain.results import CellResult, Run
+from harness.domain.status import FAILURES, RAN_ON_DEVICE, UNTESTABLE
+from harness.investigate.bisection import symptom_of
+from harness.nightly.differences import between_cells, between_runs
+from harness.nightly.past import Past, series_of
+
+ORDER: tuple[ChangeKind, ...] = ("broke", "slower", "gone", "fixed", "faster", "changed", "new")
+Stored = tuple[CellResult, Run]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """A new cell, and the one that it was held against."""
+
+    cell: CellResult
+    before: CellResult
+    before_run: Run
+    is_new_release: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    diff: Diff
+    pairings: list[Pairing]
+
+
+def compare_runs(old: Run, new: Run, past: Past) -> Comparison:
+    comparer = _Comparer(old, new, past)
+    changes = [change for cell in comparer.new_cells if (change := comparer.change_of(cell))]
+    changes += comparer.departures()
+    diff = Diff(
+        old=old.folder,
+        new=new.folder,
+        changes=in_order(changes),
+        differences=between_runs(comparer.followed, old, new),
+        fixed_known=new.header.fixed_known,
+    )
+    return Comparison(diff, comparer.pairings)
+
+
+def in_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: (not change.regression, ORDER.index(change.kind)))
+
+
+def change_for(kind: ChangeKind, cell: CellResult, before: CellResult | None, **facts: Any) -> Change:
+    named = (
+        "case",
+        "block",
+        "framework",
+        "device",
+        "config",
+        "hardware",
+        "id",
+        "version",
+        "known",
+        "message",
+    )
+    fields = {**{name: getattr(cell, name) for name in named}, "now": cell.status}
+    if before is not None:
+        fields |= {"old_id": before.id, "old_version": before.version, "was": before.status}
+    return Change(kind=kind, **{**fields, **facts})
+
+
+def may_be_chance(cell: CellResult) -> bool:
+    return cell.status in ("flaky", "timeout") or cell.signal == "SIGKILL"
+
+
+class _Comparer:
+    def __init__(self, old: Run, new: Run, past: Past) -> None:
+        self._old, self._new, self._past = old, new, past
+        self.new_cells, self._old_cells = list(new.cells), list(old.cells)
+        self._tonight, self._last = _by_series(self.new_cells), _by_series(self._old_cells)
+        self._working = {_device_of(cell) for cell in self.new_cells if _used_device(cell)}
+        self.pairings: list[Pairing] = []
+        self.followed: list[tuple[CellResult, CellResult]] = []
+
+    def change_of(self, cell: CellResult) -> Change | None:
+        series = self._beside(cell, self._last)
+        same = next((each for each in series if _is_same_release(each, cell)), None)
+        replaced = [each for each in series if each.requested == cell.requested and not self._is_kept(each)]
+        if follows := same or (replaced[-1] if replaced else None):
+            self.followed.append((follows, cell))
+        if cell.status in UNTESTABLE:
+            return self._untested(cell, same, series)
+        found = self._yardstick(cell, same, series, replaced)
+        if found is None:
+            return change_for("changed" if same else "new", cell, same)
+        before, run = found
+        self.pairings.append(Pairing(cell, before, run, not _is_same_release(before, cell)))
+        if change := self._transition(before, run, cell):
+            return change
+        if same is None and not _is_same_release(before, cell):
+            return change_for("new", cell, before)
+        return None if before is same else change_for("changed" if same else "new", cell, same)
+
+    def departures(self) -> Iterator[Change]:
+        """A release that `latest` has moved on from has not gone anywhere."""
+        followed = {old.id for old, _ in self.followed}
+        for cell in self._old_cells:
+            if cell.id not in followed and not self._is_kept(cell) and not self._is_unlisted(cell):
+                yield change_for("gone", cell, cell, id=None, now=None, message=None, known=False)
+
+    def _is_kept(self, old: CellResult) -> bool:
+        return any(_is_same_release(old, each) for each in self._beside(old, self._tonight))
+
+    def _is_unlisted(self, old: CellResult) -> bool:
+        """Its range could not be resolved tonight, which that cell says."""
+        tonight = self._beside(old, self._tonight)
+        return any(each.version is None and each.requested == old.requested for each in tonight)
+
+    def _beside(self, cell: CellResult, run: dict[tuple[str, ...], list[CellResult]]) -> list[CellResult]:
+        """Its series in one of the runs. Where machines ran it side by side, on the likest of them."""
+        series = run.get(series_of(cell), [])
+        both = (self._last.get(series_of(cell), []), self._tonight.get(series_of(cell), []))
+        if not any(_is_side_by_side(each) for each in both):
+            return series
+        for alike in (("machine", "host"), ("machine",), ("host",), ("hardware",)):
+            if found := [each for each in series if all(getattr(each, k) == getattr(cell, k) for k in alike)]:
+                return found
+        return []
+
+    def _untested(self, cell: CellResult, same: CellResult | None, series: list[CellResult]) -> Change | None:
+        ran = [each for each in series if _used_device(each)]
+        if ran and cell.stage == "device" and _device_of(cell) not in self._working:
+            return change_for("gone", cell, same or ran[-1], regression=not cell.known)
+        if same is None:
+            return change_for("new", cell, None)
+        return None if same.status == cell.status else change_for("changed", cell, same)
+
+    def _yardstick(
+        self, cell: CellResult, same: CellResult | None, series: list[CellResult], replaced: list[CellResult]
+    ) -> Stored | None:
+        """Its own last verdict; or, for a new release, that of the one before."""
+        if same is not None and _can_judge(same, cell):
+            return same, self._old
+        known: list[Stored] = [(each, self._old) for each in series]
+        if same is not None or not series or any(each.status in UNTESTABLE for each in series):
+            alone = not _is_side_by_side(self._tonight[series_of(cell)])
+            known += [each for each in self._past.of_series(cell) if alone or each[0].machine == cell.machine]
+        if not known:
+            return None
+        tonight = [(each, self._new) for each in self._beside(cell, self._tonight) if each is not cell]
+        usable = [each for each in (*tonight, *known) if _can_judge(each[0], cell)]
+        if own := [each for each in usable if each[1] is not self._new and _is_same_release(each[0], cell)]:
+            return own[0]
+        older = [each for each in usable if _order(each[0]) < _order(cell)]
+        # With none older, `latest` has gone back, as it does when a release is yanked.
+        older = older or [each for each in usable if any(each[0] is other for other in replaced)]
+        return max(older, key=lambda each: _order(each[0]), default=None)
+
+    def _transition(self, before: CellResult, run: Run, cell: CellResult) -> Change | None:
+        if (before.status, symptom_of(before)) == (cell.status, symptom_of(cell)):
+            return None
+        differences = between_cells(before, run, cell, self._new)
+        if not differences and _is_same_release(before, cell):
+            if before.status == cell.status or self._was_seen_flaky(before, cell):
+                return None
+            if may_be_chance(before) or may_be_chance(cell):
+                return change_for("changed", cell, before)
+        if cell.status == "pass":
+            return change_for("fixed", cell, before, differences=differences)
+        if before.status in ("pass", "unjudged"):
+            return change_for("broke", cell, before, differences=differences, regression=not cell.known)
+        return change_for("changed", cell, before, differences=differences)
+
+    def _was_seen_flaky(self, before: CellResult, cell: CellResult) -> bool:
+        """Then passing one night and failing the next is what it does."""
+        return before.status == "flaky" or any(
+            each.status == "flaky" and each.id == cell.id and not between_cells(each, run, cell, self._new)
+            for each, run in self._past.of_series(cell)
+        )
+
+
+def _by_series(cells: Sequence[CellResult]) -> dict[tuple[str, ...], list[CellResult]]:
+    groups = defaultdict(list)
+    for cell in sorted(cells, key=_order):
+        groups[series_of(cell)].append(cell)
+    return dict(groups)
+
+
+def _order(cell: CellResult) -> Any:
+    return versions.sort_key(cell.version)
+
+
+def _is_side_by_side(series: Sequence[CellResult]) -> bool:
+    return len({(each.version, each.requested) for each in series}) < len(series) or (
+        len({each.machine for each in series}) > 1
+    )
+
+
+def _is_same_release(first: CellResult, second: CellResult) -> bool:
+    if first.version is None or second.version is None:
+        return first.requested == second.requested and (
+            first.version == second.version or first.id == second.id
+        )
+    return first.version == second.version
+
+
+def _can_judge(before: CellResult, cell: CellResult) -> bool:
+    """With no reference, it is still known that it ran."""
+    stopped_running = cell.status in (FAILURES - RAN_ON_DEVICE) | {"unsupported"}
+    return before.status not in UNTESTABLE or (
+        before.status == "unjudged" and before.runs > 0 and stopped_running
+    )
+
+
+def _device_of(cell: CellResult) -> tuple[str, ...]:
+    return cell.block, cell.device, cell.machine or ""
+
+
+def _used_device(cell: CellResult) -> bool:
+    return cell.status not in ("unavailable", "fallback", "unsupported")

@@ -1,0 +1,73 @@
+"""What differed between two runs, other than their results."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+
+from harness.domain.changes import Difference
+from harness.domain.results import CellResult, Run
+
+Facts = Mapping[str, str | None]
+
+
+def software_of(cell: CellResult) -> Facts:
+    """What can be set up again, beside another release."""
+    facts: dict[str, str | None] = {"settings": json.dumps(cell.settings, sort_keys=True, ensure_ascii=False)}
+    if (found := cell.environment) is not None:
+        facts |= {"Python": found.python, "build": found.framework_build, "image digest": found.image_digest}
+        facts |= {f"package {name}": version for name, version in found.packages.items()}
+    return facts
+
+
+def machine_facts(cell: CellResult, run: Run) -> Facts:
+    host = run.machine_of(cell)
+    return {
+        "CPU": host.cpu,
+        "CPU features": " ".join(host.cpu_features),
+        "cores": str(host.cores),
+        "GPUs": ", ".join(gpu.name for gpu in host.gpus) or None,
+        "driver": ", ".join(dict.fromkeys(gpu.driver for gpu in host.gpus if gpu.driver)) or cell.driver,
+        "system": host.platform,
+        **{f"variable {name}": value for name, value in host.variables.items()},
+        "infermatrix": run.header.infermatrix,
+    }
+
+
+def case_facts(case: str, run: Run) -> Facts:
+    info = run.header.cases.get(case)
+    return {f"{part} of {case}": digest for part, digest in (info.hashes if info else {}).items()}
+
+
+def differences(old: Facts, new: Facts, scope: str = "") -> Iterator[Difference]:
+    for what in dict.fromkeys([*old, *new]):
+        if old.get(what) != new.get(what):
+            yield Difference(what=what + scope, old=old.get(what), new=new.get(what))
+
+
+def between_cells(old: CellResult, old_run: Run, new: CellResult, new_run: Run) -> list[Difference]:
+    found = [
+        *(differences(software_of(old), software_of(new)) if old.environment and new.environment else ()),
+        *differences(machine_facts(old, old_run), machine_facts(new, new_run)),
+        *differences(case_facts(old.case, old_run), case_facts(new.case, new_run)),
+    ]
+    if old.reference and new.reference:
+        found += differences({"reference": old.reference}, {"reference": new.reference})
+    # The key also covers what is not stored by itself.
+    if not found and old.host == new.host and old.key and new.key and old.key != new.key:
+        what = "tolerance, timeout, reference values or a rebuild"
+        found.append(Difference(what=what, old=old.key, new=new.key))
+    return found
+
+
+def between_runs(pairs: list[tuple[CellResult, CellResult]], old_run: Run, new_run: Run) -> list[Difference]:
+    """`pairs` has each new cell with the old one that it follows. Each difference is listed once."""
+    found: dict[Difference, None] = {}
+    for old, new in pairs:
+        found |= dict.fromkeys(differences(machine_facts(old, old_run), machine_facts(new, new_run)))
+        if old.case in old_run.header.cases and new.case in new_run.header.cases:
+            found |= dict.fromkeys(differences(case_facts(old.case, old_run), case_facts(new.case, new_run)))
+        if old.environment and new.environment:
+            scope = f" in {new.block} {new.requested}"
+            found |= dict.fromkeys(differences(software_of(old), software_of(new), scope))
+    return list(found)

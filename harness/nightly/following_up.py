@@ -1,0 +1,83 @@
+"""Looking into each new regression: is it real, and which release brought it?"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from harness import versions
+from harness.domain.changes import Change, Diff
+from harness.domain.results import Run
+from harness.errors import BadInput, Unavailable
+from harness.investigate.bench import Bench
+from harness.investigate.bisection import bisect_releases
+from harness.investigate.speed_search import bisect_speed
+from harness.investigate.timeline import Timeline
+from harness.nightly.comparing import in_order
+from harness.nightly.workbench import Workbench, as_it_was
+from harness.store.reader import read_cell
+
+RETRIES = 3
+MOST_FOLLOWED = 10
+
+
+def follow_up(diff: Diff, run: Run, workbench: Workbench, will_bisect: bool) -> Diff:
+    changes, notes, followed = [], list(diff.notes), 0
+    for change in diff.changes:
+        is_wanted = _is_by_night_alone(change) or (will_bisect and _is_between_releases(change))
+        if change.regression and change.id and is_wanted:
+            followed += 1
+            try:
+                if followed <= MOST_FOLLOWED:
+                    change, note = _followed(change, change.id, run, workbench)
+                    notes += [note] if note else []
+            except (BadInput, Unavailable) as error:
+                notes.append(f"{change.id} could not be looked into: {error.cause}.")
+        changes.append(change)
+    if followed > MOST_FOLLOWED:
+        notes.append(f"Only the first {MOST_FOLLOWED} of {followed} regressions were looked into.")
+    return diff.model_copy(update={"changes": in_order(changes), "notes": notes})
+
+
+def _is_by_night_alone(change: Change) -> bool:
+    return change.kind == "broke" and change.version == change.old_version and not change.differences
+
+
+def _is_between_releases(change: Change) -> bool:
+    are_releases = all(versions.parse(each or "") for each in (change.version, change.old_version))
+    return change.kind in ("broke", "slower") and are_releases and change.version != change.old_version
+
+
+def _followed(change: Change, identity: str, run: Run, workbench: Workbench) -> tuple[Change, str | None]:
+    stored = read_cell(Path(run.folder), identity)
+    with workbench.bench_for(stored, run) as bench:
+        if not _is_by_night_alone(change):
+            return _bisected(change, bench)
+        cell = as_it_was(stored, stored, bench) if stored.environment else bench.series.cell(stored.requested)
+        if all(bench.check(cell).status != "pass" for _ in range(RETRIES)):
+            return change, None
+        message = f"it passed when it was run again, so this is chance. It had said: {change.message}"
+        return change.model_copy(update={"kind": "changed", "regression": False, "message": message}), None
+
+
+def _bisected(change: Change, bench: Bench) -> tuple[Change, str | None]:
+    if bench.series.holds_one_release:
+        return change, None
+    timeline = Timeline(bench.series, bench.lab.engine)
+    good, bad = timeline.find(str(change.old_version), "--good"), timeline.find(str(change.version), "--bad")
+    if good == bad:
+        return change, None
+    bench.referee.trusted = bench.series.cell(good)
+    entries = timeline.entries([good, bad])
+    if change.kind == "broke":
+        found = bisect_releases(bench, bench.series, entries, good, bad, everything=False)
+    elif abs((names := [each.version for each in entries]).index(good) - names.index(bad)) > 1:
+        found = bisect_speed(bench, entries, good, bad, False, None)
+    else:
+        return change, None
+    note = None
+    if good in found.wrong_ends or good in found.flaky:
+        older = f"{change.block} {good}"
+        note = f"{change.case} is now {found.probed[good]} in {older}, so {bad} may not be to blame."
+    elif not found.answered:
+        note = f"Bisecting {change.id} gave no answer; its cells are in {found.run}."
+    return change.model_copy(update={"transitions": found.transitions}), note

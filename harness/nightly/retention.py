@@ -1,0 +1,32 @@
+"""Bounding the disk that nightly runs take. A run that was started by hand is never touched."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from harness.domain.results import Run
+from harness.errors import BadInput
+from harness.store.history import is_complete
+from harness.store.reader import read_header, run_folders
+
+DOOMED = ".removing"
+
+
+def prune(tonight: Run, keep: int) -> None:
+    """Keeps the newest complete nights of this source. The caller holds the lock on them."""
+    results, kept = Path(tonight.folder).parent, 0
+    for folder in run_folders(results):
+        try:
+            header = read_header(folder)
+        except BadInput:
+            continue
+        if not header.nightly or header.source != tonight.header.source or folder.is_symlink():
+            continue
+        if is_complete(folder, header) and (kept < keep or folder == Path(tonight.folder)):
+            kept += 1
+        else:
+            # Moved aside first, so that a kill leaves no half of a run.
+            (results / DOOMED).mkdir(exist_ok=True)
+            folder.rename(results / DOOMED / folder.name)
+    shutil.rmtree(results / DOOMED, ignore_errors=True)

@@ -34,9 +34,7 @@ def main():
     for name in places:
         start = median(each[name][0] for each in rounds)
         per_cell = median(each[name][1] - each[name][0] for each in rounds) / ((MANY - FEW) * len(RELEASES))
-        print(
-            f"{name}: {start:.1f} s for {FEW * len(RELEASES)} cells, and {per_cell * 1000:.0f} ms for each more"
-        )
+        print(f"{name}: {start:.1f} s to start, and {per_cell * 1000:.0f} ms a cell")
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ def test_a_killed_worker_costs_no_cell_and_a_lost_scheduler_is_resumed(project, 
 
     hold.touch()
     process = project.start("run", "--no-timing", *plain_fleet.options)
-    wait_until(lambda: len(list(project.folder.glob("started-*"))) == 4)
+    wait_until(lambda: len(list(project.folder.glob("started-*"))) >= 4)
     plain_fleet.scheduler.kill()
     lost = project.finish(process)
     assert lost.code == 1 and "was lost" in lost.err and "--resume" in lost.err

@@ -46,7 +46,7 @@ time_budget = click.option(
     "--time-budget",
     type=click.FloatRange(0.001, 86400),
     metavar="S",
-    help="Seconds for timing in all. Default: 8 for each cell.",
+    help="Seconds for timing in all. Default: 15 for each cell.",
 )
 only = click.option(
     "--only", metavar="KEY=VALUE", multiple=True, help="case, block, framework, version, device, config."

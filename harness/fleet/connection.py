@@ -114,8 +114,9 @@ def _connect(address: Address) -> Any:
             "a fleet needs Dask", "Install it with: pip install 'infermatrix[fleet]'", where
         ) from None
     # What goes wrong is told in our own words, once.
-    for name in ("distributed", "tornado", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith(("distributed", "tornado", "asyncio")):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module="distributed")
     dask.config.set({"distributed.comm.timeouts.connect": f"{CONNECT_S}s"})
     files = {"tls_ca_file": address.ca_file, "tls_client_cert": address.cert, "tls_client_key": address.key}

@@ -47,7 +47,7 @@ def with_speeds(
         for pairing in to_race:
             try:
                 workbench = workbench or stack.enter_context(open_workbench())
-                share_s = seconds / len(to_race) if seconds else 3 * SECONDS_FOR_A_CELL
+                share_s = seconds / len(to_race) if seconds else 2 * SECONDS_FOR_A_CELL
                 speeds.append((pairing, speed := _side_by_side(pairing, new, workbench, share_s)))
                 if speed.verdict == "unclear":
                     raise Unavailable("the host was too noisy to tell")

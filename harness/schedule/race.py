@@ -10,9 +10,9 @@ from harness.judge.speed import LEAST_ROUNDS, compare_speed
 from harness.schedule.entrant import Entrant
 
 MOST_ROUNDS = 40
-SECONDS_FOR_A_CELL = 8.0
+SECONDS_FOR_A_CELL = 15.0
 """The budget, where the user gives none."""
-SAMPLING_SHARE = 1 / 40
+SAMPLING_SHARE = 1 / 100
 SAMPLING_S = (0.05, 2.0)
 Pair = tuple[Entrant, Entrant]
 """The one that is judged, and the one that it is held against."""

@@ -8,7 +8,11 @@ from graphs import declared, node, save, unary
 from onnx import TensorProto, helper, numpy_helper
 from project import case
 
+from harness.cases.prepare import prepare_case
 from harness.cases.tensors.onnx_files import read_protobuf
+from harness.domain.plan import UserTolerance
+from harness.judge.verdict import context_for
+from harness.matrix.case_folder import find_cases
 from harness.worker.npy import read_npy
 
 X = np.linspace(-1, 1, 16, dtype="f").reshape(2, 8)
@@ -29,12 +33,13 @@ def relu_case(folder, expected=None):
 
 def test_every_case_gets_a_status_and_none_is_dropped(project):
     root = project.folder / "cases"
-    for name in ("right", "nested/right", "damaged", "second set", "own tolerance"):
+    for name in ("right", "nested/right", "damaged", "second set", "own tolerance", "bad settings"):
         relu_case(root / name, np.maximum(X, 0) + 1e-5 if name == "own tolerance" else None)
     relu_case(root / "off", np.maximum(X, 0) + 1e-5)
     (root / "own tolerance" / "data.json").write_text('{"atol": 1e-4}')
     (root / "damaged" / "model.onnx").write_bytes(b"\x08")
     write_set(root / "second set", [X], [X], number=1)
+    (root / "bad settings" / "data.json").write_text("{")
     write_set(root / "no model", [X], [X])
     write_set(root / "exotic", [X], [X])
     half = helper.make_tensor_value_info("y", TensorProto.BFLOAT16, X.shape)
@@ -47,7 +52,7 @@ def test_every_case_gets_a_status_and_none_is_dropped(project):
     assert project.run(root, *ORT, "1.21.0").statuses("case") == {
         **dict.fromkeys(("right", "nested/right", "own tolerance", "no inputs"), "pass"),
         **dict.fromkeys(("off", "second set"), "mismatch"),
-        **dict.fromkeys(("damaged", "no model"), "unavailable"),
+        **dict.fromkeys(("damaged", "no model", "bad settings"), "unavailable"),
         "exotic": "unsupported",
     }
     assert project.run(root / "off", *ORT, "1.21.0", "--atol", "1e-4").statuses("case") == {"off": "pass"}
@@ -69,6 +74,13 @@ def test_many_cases_are_summed_up_by_release_with_those_that_changed(project):
     assert finished.code == 1 and "relu-8" not in finished.out
     run = next((project.folder / "results").iterdir())
     assert len(list(run.glob("cells/*/output-*.npy"))) == 3
+
+
+def test_below_f32_only_what_the_user_gave_of_the_tolerance_holds(tmp_path):
+    relu_case(tmp_path / "relu")
+    found = prepare_case(find_cases(tmp_path, UserTolerance(atol=0.05))["relu"], tmp_path / "out", tmp_path)
+    at_f32, at_bf16 = (context_for(found, each).user for each in ("f32", "bf16"))
+    assert (at_f32.rtol, at_f32.atol, at_bf16.rtol, at_bf16.atol) == (1e-3, 0.05, None, 0.05)
 
 
 def test_a_dry_run_notices_a_file_that_was_damaged_since_the_last(project):

@@ -1,5 +1,7 @@
 """What counts as a change between two runs."""
 
+from contextlib import closing
+
 import pytest
 from made_up_runs import HOST, made_cell, made_run
 from project import control
@@ -25,6 +27,13 @@ def changes(old, new, past=None):
     return [(each.kind, each.old_version, each.version, each.regression) for each in diff.changes]
 
 
+def stored(night, folder):
+    with closing(RunWriter(folder, made_run(night).header)) as writer:
+        for cell in night:
+            writer.add(cell, {})
+    return Past([folder])
+
+
 def environment(**packages):
     return EnvironmentInfo(kind="venv", python="3.11", packages=packages, framework_build="1.0")
 
@@ -44,6 +53,8 @@ def environment(**packages):
         ("1.0:pass", "1.0:flaky", [("changed", "1.0", "1.0", False)]),
         ("1.0:pass", "1.0:timeout", [("changed", "1.0", "1.0", False)]),
         ("1.0:flaky", "1.0:pass", []),
+        ("1.0:flaky", "1.0:crash", [("changed", "1.0", "1.0", False)]),
+        ("1.0:pass", "1.1:error", [("broke", "1.0", "1.1", True)]),
         ("1.9:pass", "1.9:pass 1.10:pass", [("new", "1.9", "1.10", False)]),
         (
             "1.9:pass",
@@ -77,12 +88,33 @@ def test_a_device_that_has_gone_is_a_regression_once_and_a_missing_wheel_never()
     assert changes(there, cells("1.0:unavailable", device="cuda", stage="environment"))[0][3] is False
 
 
-def test_a_night_that_could_judge_nothing_hides_no_regression(tmp_path):
-    good = made_run(cells("1.0:pass", requested="latest"), cases=CASES)
-    RunWriter(tmp_path, good.header).add(good.cells[0], {})
-    outage = [made_cell(None, "unavailable", requested="latest")]
-    found = changes(outage, cells("1.1:mismatch", requested="latest"), Past([tmp_path]))
-    assert found == [("broke", "1.0", "1.1", True)]
+@pytest.mark.parametrize(
+    ("nights", "expected"),
+    [
+        (["1.0:pass", "1.0:unavailable", "1.1:mismatch"], [("broke", "1.0", "1.1", True)]),
+        (["1.0:pass", "1.0:timeout", "1.1:mismatch"], [("broke", "1.0", "1.1", True)]),
+        (["1.0:pass", "1.0:flaky", "1.1:mismatch"], [("broke", "1.0", "1.1", True)]),
+        (["1.0:pass", "1.0:timeout", "1.0:pass"], []),
+        (["1.0:flaky", "1.0:pass", "1.0:mismatch"], []),
+        (["1.0:flaky", "1.0:pass", "1.1:flaky"], [("changed", "1.0", "1.1", False)]),
+        (["1.0:pass 1.1:error", "1.0:pass", "1.0:pass 1.1:error"], []),
+        (["1.0:pass 1.1:pass", "1.1:pass", "1.0:error 1.1:pass"], [("broke", "1.0", "1.0", True)]),
+    ],
+)
+def test_one_odd_night_neither_hides_a_regression_nor_invents_one(tmp_path, nights, expected):
+    assert changes(cells(nights[1]), cells(nights[2]), stored(cells(nights[0]), tmp_path)) == expected
+
+
+def test_a_device_that_went_during_an_outage_is_still_told(tmp_path):
+    outage, gone = (cells("1.0:unavailable", device="cuda", stage=each) for each in ("environment", "device"))
+    assert changes(outage, gone, stored(cells("1.0:pass", device="cuda"), tmp_path)) == [
+        ("gone", "1.0", "1.0", True)
+    ]
+
+
+def test_a_latest_that_will_not_install_is_a_change():
+    old, new = cells("1.0:pass", requested="latest"), cells("1.1:unavailable", requested="latest")
+    assert changes(old, new) == [("changed", "1.0", "1.1", False)]
 
 
 def test_machines_side_by_side_are_each_held_against_themselves():

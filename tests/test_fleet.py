@@ -4,6 +4,7 @@ import shutil
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 import trustme
 from graphs import declared, node, save
@@ -104,6 +105,34 @@ def test_bisect_and_nightly_run_on_the_fleet(project, fleet):
     assert not (cache / "envs").exists()
 
 
+def test_a_scripts_reference_comes_from_the_hardware_that_runs_its_cells(project, fleet):
+    script = """
+        import os
+        def load(device, config):
+            return lambda inputs: {"y": [ord(os.environ["INFERMATRIX_CACHE"][-1])]}
+    """
+    project.write("own.py", script)
+    project.matrix({"own": {"script": "own.py:load", "inputs": {"x": [1]}}}, TWO)
+    cells = project.run(*fleet.options).cells
+    assert [cell["status"] for cell in cells] == ["pass"] * 2 and cells[0]["hardware"] in cells[0][
+        "reference"
+    ]
+
+
+def test_a_worker_that_its_nanny_starts_again_takes_up_its_cells(project, fleet):
+    hold = held_matrix(project)
+    process = project.start("run", "--no-timing", "--format", "json", "--only", "case=held", *fleet.options)
+    cell = psutil.Process(
+        int(wait_until(lambda: list(project.folder.glob("started-*")))[0].name.split("-")[1])
+    )
+    cell.parent().parent().kill()
+    hold.unlink()
+    cells = project.finish(process).cells
+    assert [each["status"] for each in cells] == ["pass"] * 2 and len(
+        {each["machine"] for each in cells}
+    ) == 1
+
+
 def test_a_client_without_the_certificate_is_refused(project, fleet):
     project.matrix(PAD, TWO)
     finished = project.run("--scheduler", fleet.address)
@@ -131,6 +160,7 @@ def test_a_killed_worker_costs_no_cell_and_a_lost_scheduler_is_resumed(project, 
     hold.unlink()
     resumed = project.run("--resume")
     assert resumed.statuses("id") == survived.statuses("id") and resumed.json["run"] in lost.err
+    assert {cell["machine"] for cell in resumed.cells} == {None}
 
 
 def test_no_worker_and_a_worker_of_another_version_are_told_at_once(project, plain_fleet, tmp_path):

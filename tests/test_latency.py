@@ -40,7 +40,7 @@ def verdicts(noise, factor, times):
     random, found = np.random.RandomState(0), Counter()
     for _ in range(times):
         own, other = Simulated(lambda: factor * noise(random)), Simulated(lambda: noise(random))
-        race([own, other], [(own, other)], 1e6, lambda text: None)
+        race([own, other], [(own, other)].copy, 1e6, lambda text: None)
         assert len(own.laps) == len(other.laps) <= MOST_ROUNDS
         found[compare_speed(own.medians_ms, other.medians_ms, "").verdict] += 1
     return found
@@ -72,7 +72,7 @@ def test_a_model_that_writes_into_its_inputs_gets_new_ones_for_every_run():
         return 0.001
 
     adapter = SimpleNamespace(bare_call=lambda feed: lambda: spoil(feed))
-    assert len(time_model(adapter, {"x": np.zeros(())}, spoil, 0.001)["samples_ms"]) >= 3
+    assert len(time_model(adapter, {"x": np.zeros(())}, spoil, 0.001, True)["samples_ms"]) >= 3
     assert set(seen) == {0}
 
 
@@ -106,6 +106,8 @@ def test_a_run_compares_each_right_release_with_the_last_right_one(project):
     rounds = json.loads((finished.folder_of(finished.cells[2]) / "rounds.json").read_bytes())
     assert sum(len(each["samples_ms"]) for each in rounds) == last["samples"] and rounds[0]["warm_up_ms"]
     assert "pad is 2.50 times slower (2.50 to 2.50) in onnxruntime 1.21.0" in project.command("report").words
+    project.matrix({"pad": case("pad-avgpool-fusion")}, {"onnxruntime": {**block, "versions": "1.21.0"}})
+    assert project.run("--resume", timing=True).cells[0]["latency"]["versus_previous"] is None
 
 
 @pytest.mark.parametrize(

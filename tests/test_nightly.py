@@ -101,6 +101,10 @@ def test_a_break_is_bisected_and_an_outlived_known_entry_is_reported(project):
         and "Bisected: 1.19.0 is the first that is mismatch, after 1.18.1." in finished.words
     )
     assert "(long gone) can be deleted" in finished.words
+    project.folder = project.folder.rename(project.folder.with_name("moved"))
+    project.matrix(PAD, {"onnxruntime": {"versions": "1.21.0"}}, known=known)
+    moved = night(project)
+    assert ("fixed", "1.20.1", "1.21.0") in kinds(moved) and moved.json["fixed_known"][0]["cells"] == 0
 
 
 def test_ten_runs_of_an_unchanged_matrix_report_no_change_and_keep_to_the_retention(project, hook):
@@ -155,6 +159,12 @@ def test_a_failure_that_does_not_come_again_is_no_regression(project):
     project.write("hiccup", "")
     finished = night(project)
     assert (finished.code, kinds(finished)) == (0, [("changed", "1.21.0", "1.21.0")])
+    assert project.command("diff").code == 0
+    project.write(
+        "same.py",
+        script.replace("if os.path.exists(", "if True or os.path.exists(").replace("os.remove(flag)", ""),
+    )
+    assert kinds(night(project)) == [("broke", "1.21.0", "1.21.0")]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,14 @@ def test_named(tampered, fault, status, symptoms):
     assert (cell["status"], cell["symptoms"]) == (status, symptoms)
 
 
-@pytest.mark.parametrize("fault", ["y + 1 if is_timing else y", "os.abort() if is_timing else y"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "y + 1 if is_timing else y",
+        "os.abort() if is_timing else y",
+        "y + (is_timing and len(calls) % 97 == 50)",
+    ],
+)
 def test_what_goes_wrong_only_while_timing_is_flaky(tampered, fault):
     assert tampered(fault, timing=True)["status"] == "flaky"
 

@@ -22,6 +22,8 @@ MOST_SETS = 100
 
 
 def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
+    if spec.fault is not None:
+        raise BadInput(spec.fault, "Mend it, or remove the case.")
     with reading(spec, spec.code or "model"):
         model, *others = _open_models(spec, downloads)
     with reading(spec, "files"):

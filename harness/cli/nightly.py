@@ -74,7 +74,7 @@ def nightly(
     night = NightOptions(out or results / "latest", keep, not no_bisect, time_budget, hook)
     with (
         showing_progress() as progress,
-        taking_turns(results, progress),
+        taking_turns(results, night.out, progress),
         open_lab(Cache(), progress, lab_maker(fleet)) as lab,
     ):
         lab.refresh_images()

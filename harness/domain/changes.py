@@ -37,6 +37,9 @@ class Change(Record):
     was: Status | None = None
     now: Status | None = None
     known: bool = False
+    was_known: bool = False
+    by_chance: bool = False
+    """It failed, and passed when it was run again."""
     message: str | None = None
     differences: list[Difference] = []
     speed: SpeedChange | None = None

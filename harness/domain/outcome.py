@@ -37,6 +37,8 @@ class Job:
     """A script among `files`, and its arguments, to run in place of the adapter."""
     sampling_s: float = 0.25
     """For how long a timed job takes samples."""
+    more_checks: bool = False
+    """After them, it runs again and again for its outputs alone."""
 
 
 def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Job:

@@ -35,8 +35,8 @@ def shown_address(source: str) -> str:
 class UserTolerance:
     rtol: float | None = None
     atol: float | None = None
-    is_for_f32: bool = False
-    """It is a convention's and not the user's, and is set aside where the device computes more coarsely."""
+    below_f32: UserTolerance | None = None
+    """In its place where the device computes more coarsely, if part of it is only a convention's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +64,8 @@ class CaseSpec:
     compare: Mapping[str, Comparison] = field(default_factory=dict)
     is_found: bool = False
     """In a folder of test data, where one that can't be read must not stop the others."""
+    fault: str | None = None
+    """What was found wrong with its folder."""
 
     @property
     def input_sets(self) -> tuple[InputSet, ...]:

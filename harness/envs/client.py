@@ -124,6 +124,7 @@ def _as_json(job: Job, site: Site) -> dict[str, Any]:
         "skip_dropped_inputs": job.skip_dropped_inputs,
         "program": job.program,
         "sampling_s": job.sampling_s,
+        "more_checks": job.more_checks,
     }
 
 

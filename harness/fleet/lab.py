@@ -46,6 +46,7 @@ class FleetLab(Lab):
         self._posted: Once[Posting, RemoteStation] = Once(self._post)
         self._remote: list[RemoteStation] = []
         self._kinds: dict[tuple[str, str], str | None] = {}
+        self._kind_of: dict[EnvironmentSpec, str | None] = {}
         self._load: Counter[str] = Counter()
         with ExitStack() as unless_ready:
             unless_ready.callback(super().close)
@@ -72,6 +73,7 @@ class FleetLab(Lab):
         cells = [each for cell in plan.cells for each in self._on_each_kind(cell) or [self.placed(cell)]]
         shares = Counter((cell.environment, cell.machine, Need.of(cell)) for cell in cells)
         for (spec, kind, need), size in shares.most_common():
+            self._kind_of.setdefault(spec, kind)
             self._roster.home((spec, kind), need, kind, size)
         return replace(plan, cells=tuple(cells))
 
@@ -86,7 +88,9 @@ class FleetLab(Lab):
         return replace(cell, machine=kind, on_each_hardware=False)
 
     def device_absence(self, cell: Cell) -> str | None:
-        return self._roster.why_none(replace(Need.of(cell), interpreter=None, engine=False))
+        need = replace(Need.of(cell), interpreter=None, engine=False)
+        self._roster.await_replacement(need, None)
+        return self._roster.why_none(need)
 
     def host_of(self, cell: Cell) -> HostInfo:
         return self.machines.get(cell.machine or "", self.host)
@@ -99,7 +103,15 @@ class FleetLab(Lab):
             self._courier.order(member, "build", packed, files=packer.sources)
 
     def station(self, spec: EnvironmentSpec) -> Station:
-        return self._posted(Posting(spec, Need.of_environment(spec)))
+        """On the kind that runs the cells, or a fault of another machine would become their reference."""
+        kind = self._kind_of.get(spec) or next(iter(self._kinds.values()), None)
+        return self._posted(Posting(spec, Need.of_environment(spec), kind))
+
+    def named(self, station: Station) -> str:
+        name = super().named(station)
+        return (
+            f"{name} ({station.host.cpu})" if len({each.cpu for each in self.machines.values()}) > 1 else name
+        )
 
     def station_of(self, cell: Cell) -> Station:
         return self._posted(_posting(cell))
@@ -148,7 +160,9 @@ class FleetLab(Lab):
             if posting.worker not in self._roster.members:
                 raise Unavailable(f"the worker {posting.worker} was lost")
             return posting.worker
-        for kind in (posting.kind, None) if posting.may_change_kind else (posting.kind,):
+        self._roster.await_replacement(posting.need, posting.kind)
+        may_change_kind = posting.may_change_kind and (self.may_change_machines or not self._roster.lost)
+        for kind in (posting.kind, None) if may_change_kind else (posting.kind,):
             if member := self._roster.home((posting.spec, kind), posting.need, kind):
                 return member
         raise Unavailable(

@@ -23,9 +23,9 @@ from harness.errors import BadInput, Unavailable
 from harness.fleet.depot import Depot
 from harness.fleet.packed_spec import PackedSpec
 from harness.fleet.parcels import CHUNK_BYTES, Blob, PackedJob
-from harness.locks import lock
 from harness.schedule.premises import open_lab
 from harness.schedule.progress import Silence
+from harness.schedule.quiet import Quiet
 
 ABANDONED_S = 600.0
 """A client that has been silent this long has died. Should it come back, its outpost is made again."""
@@ -68,6 +68,10 @@ class Outpost:
         self._lab = self._stack.enter_context(open_lab(Cache(), Silence()))
         if pulls_afresh:
             self._lab.refresh_images()
+        # Workers that share a host need not share a cache, where the usual lock lies.
+        self._turns = Quiet(
+            Path(tempfile.gettempdir(), f"infermatrix-{os.getuid()}"), self._lab.processes.check
+        )
         self._indexes = user_indexes()
         self.depot = Depot(self._lab.cache.models / "sent", self._lab.scratch / "sent")
         self.busy, self.last_used = 0, time.monotonic()
@@ -89,9 +93,7 @@ class Outpost:
         station = self._lab.station(self._spec(packed))
         own = job.unpacked(self.depot.folder_of(job.model), self.depot.path_of)
         is_timed = own.purpose == "time"
-        # Workers that share a host need not share a cache, where the usual lock lies.
-        turn = Path(tempfile.gettempdir()) / f"infermatrix-timing-{os.getuid()}.lock"
-        with lock(turn, while_waiting=self._lab.processes.check) if is_timed else nullcontext():
+        with self._turns.hold(alone=True) if is_timed else nullcontext():
             outcome = station.time(own) if is_timed else station.run(own)
         sizes = {path.name: path.stat().st_size for path in outcome.tensor_files()}
         if sum(sizes.values()) > CHUNK_BYTES:

@@ -69,12 +69,16 @@ class RemoteStation:
 
     def _settled(self) -> Member:
         with self._guard:
+            losses = 0
             while self._member is None or self._member not in self._roster.members:
+                if losses == MOST_LOSSES:
+                    raise Unavailable("two workers were lost while they opened this environment")
                 member = self._find_home()
                 try:
                     opened: Opened = self._courier.order(member, "open", self._packed, files=self._files)
                 except WorkerLost:
                     self._roster.strike(member)
+                    losses += 1
                     continue
                 self.package, self.version, self.info = opened.package, opened.version, opened.info
                 self.host, self.fingerprint = opened.host, opened.fingerprint

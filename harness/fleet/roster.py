@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from harness.fleet import survey
 from harness.fleet.connection import Connection
 from harness.fleet.survey import Need
 
+RESTART_S = 20.0
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
@@ -21,6 +24,7 @@ class Member:
     host: HostInfo
     kind: str
     threads: int
+    has_nanny: bool
 
     def __str__(self) -> str:
         return f"{self.host.name} ({self.address})"
@@ -34,6 +38,7 @@ class Roster:
         self._reasons: dict[tuple[Need, Member], str | None] = {}
         self._homes: dict[Hashable, Member] = {}
         self._load: Counter[Member] = Counter()
+        self._expected_until = 0.0
         self.members: list[Member] = []
         self.machines: dict[str, HostInfo] = {}
         self.lost: list[Member] = []
@@ -74,7 +79,15 @@ class Roster:
                 self._warn(f"the worker {member} was lost")
                 self.members.remove(member)
                 self.lost.append(member)
-                # Its nanny may have started another.
+                self._enrol()
+                if member.has_nanny:
+                    self._expected_until = time.monotonic() + RESTART_S
+
+    def await_replacement(self, need: Need, kind: str | None) -> None:
+        """If none is able just now, and a nanny may be starting one."""
+        while time.monotonic() < self._expected_until and not self.able(need, kind):
+            time.sleep(RESTART_S / 50)
+            with self._guard:
                 self._enrol()
 
     def _why_not(self, need: Need, member: Member) -> str | None:
@@ -98,12 +111,13 @@ class Roster:
                 )
             elif versions.get(address) != survey.own_version():
                 continue
-            host = self._connection.ask([address], survey.describe).get(address)
-            if isinstance(host, HostInfo):
-                self.members.append(Member(address, host, machine_key(host), threads[address]))
+            answer = self._connection.ask([address], survey.describe).get(address)
+            if isinstance(answer, (tuple, list)):
+                host, has_nanny = answer
+                self.members.append(Member(address, host, machine_key(host), threads[address], has_nanny))
                 self.machines.setdefault(machine_key(host), host)
             else:
-                self._warn(f"the worker {address} is left out, since it could not describe itself: {host}")
+                self._warn(f"the worker {address} is left out, since it could not describe itself: {answer}")
 
     def _check_versions(self) -> None:
         """First what pickling needs, without which nothing else can be asked."""

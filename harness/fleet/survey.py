@@ -18,6 +18,8 @@ from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.schedule.keys import code_fingerprint
 
+NANNYS_OWN = {"PYTHONHASHSEED": "6640"}
+
 
 @dataclass(frozen=True)
 class Need:
@@ -46,10 +48,11 @@ def own_version() -> str:
     return f"{harness.__version__} ({code_fingerprint()[:8]})"
 
 
-async def describe(dask_worker: Any) -> HostInfo:
+async def describe(dask_worker: Any) -> tuple[HostInfo, bool]:
+    """And whether it has a nanny, which would start it again."""
     if dask_worker.nanny:
         _undo_nanny()
-    return await asyncio.to_thread(describe_host)
+    return await asyncio.to_thread(describe_host), bool(dask_worker.nanny)
 
 
 async def why_not(need: Need, host: HostInfo) -> str | None:
@@ -72,6 +75,6 @@ def _undo_nanny() -> None:
     """Dask's nanny holds libraries to one thread, and the number of threads changes verdicts."""
     import dask.config
 
-    for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
+    for name, value in {**NANNYS_OWN, **dask.config.get("distributed.nanny.pre-spawn-environ")}.items():
         if os.environ.get(name) == str(value):
             del os.environ[name]

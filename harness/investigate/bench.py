@@ -196,6 +196,7 @@ class Bench:
             stored = stored_cell(folder, cell.id)
             if stored is not None and stored.key == key and is_reusable(stored):
                 self.progress.say(f"reusing {cell.id} from {folder.name}")
+                stored = stored.model_copy(update={"machine": self.placed(cell).machine})
                 return self.writer.adopt(recording.with_known(stored, cell, ()), folder)
         return None
 
@@ -220,6 +221,8 @@ def _on_what_is_known(result: CellResult) -> CellResult:
 def open_bench(
     series: Series, lab: Lab, results: Path, progress: Progress, jobs: int | None, machine: str | None = None
 ) -> Iterator[Bench]:
+    # A search has no way to show that two releases ran on different hardware.
+    lab.may_change_machines = False
     shelf = Shelf(series.plan, lab.scratch / uuid.uuid4().hex, lab.cache.models, progress)
     shelf.check_local()
     case = shelf.case(series.case.name)

@@ -25,7 +25,7 @@ def measure_costs(
     def is_open(cure: Entrant, other: Entrant) -> bool:
         return compare_speed(cure.medians_ms, other.medians_ms, "").verdict == "unclear"
 
-    race(entrants, pairs, SECONDS_FOR_A_CELL * len(entrants), bench.progress.say, is_open)
+    race(entrants, lambda: pairs, SECONDS_FOR_A_CELL * len(entrants), bench.progress.say, is_open)
     return [_cost(each, usual, baseline[0] if baseline else None) if each else None for each in own]
 
 

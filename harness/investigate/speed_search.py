@@ -110,7 +110,8 @@ class _Search:
 
     def doubts(self) -> Iterator[tuple[Span, SpeedChange]]:
         for span in sorted(self._suspect):
-            if not any(_is_inside(other, span) for other in self.speeds):
+            inner = [other for other in self.speeds if _is_inside(other, span)]
+            if not any(other in self._suspect or self._has_changed(other) for other in inner):
                 yield span, self.speeds[span]
 
     def _has_changed(self, span: Span) -> bool:
@@ -160,7 +161,7 @@ class _Search:
         pairs = {
             span: (entrants[span[1]], entrants[span[0]]) for span in spans if set(span) <= entrants.keys()
         }
-        race(list(entrants.values()), list(pairs.values()), seconds, bench.progress.say, _is_suspect)
+        race(list(entrants.values()), pairs.values, seconds, bench.progress.say, _is_suspect)
         for position, entrant in entrants.items():
             result = entrant.result.model_copy(update={"latency": entrant.latency()})
             self.results[position] = bench.writer.update(result, entrant.files())

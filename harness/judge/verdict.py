@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.domain.case import Case, Reference, TensorSpec, open_tensor
 from harness.domain.outcome import Outcome, Outputs
+from harness.domain.plan import UserTolerance
 from harness.domain.results import Failure, OutputResult
 from harness.domain.sources import EVERY_OUTPUT
 from harness.domain.status import Lack, Precision, Status, coarsest
@@ -58,8 +59,8 @@ def context_for(case: Case, *precisions: Precision, output: str | None = None) -
     if case.model.has_rounded_weights and (output in case.expected or case.is_another_format):
         own.append("tf32")
     user = case.spec.tolerance
-    if user is not None and user.is_for_f32 and coarsest(*precisions) != "f32":
-        user = None
+    if user is not None and user.below_f32 is not None and coarsest(*precisions) != "f32":
+        user = None if user.below_f32 == UserTolerance() else user.below_f32
     return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, user)
 
 

@@ -13,7 +13,7 @@ from harness.domain.plan import CaseSpec, UserTolerance
 from harness.domain.sources import InputSet
 from harness.errors import BadInput, Location
 
-ONNX_TOLERANCE = UserTolerance(rtol=1e-3, atol=1e-7, is_for_f32=True)
+ONNX_TOLERANCE = UserTolerance(rtol=1e-3, atol=1e-7, below_f32=UserTolerance())
 """What ONNX's own test runner applies."""
 LARGEST_OPERATOR_BYTES = 100_000
 """A larger model is a real network, whose healthy rounding that tolerance would fail."""
@@ -34,7 +34,11 @@ def find_cases(root: Path, tolerance: UserTolerance | None) -> dict[str, CaseSpe
 
 
 def _cases_under(folder: Path, parents: tuple[str, ...], above: set[str]) -> Iterator[CaseSpec]:
-    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    try:
+        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError as error:
+        yield _unreadable("/".join(parents) or folder.name, folder / MODEL, f"{folder}: {error.strerror}")
+        return
     sets = sorted(filter(DATA_SET.fullmatch, names), key=lambda name: int(name.rpartition("_")[2]))
     if sets or MODEL in names:
         # With no model it is still a case, which is reported as damaged and not dropped.
@@ -49,15 +53,27 @@ def _cases_under(folder: Path, parents: tuple[str, ...], above: set[str]) -> Ite
 
 
 def _case(name: str, folder: Path, model: str, set_names: list[str]) -> CaseSpec:
-    first, *further = [_input_set(folder / each) for each in set_names] or [InputSet()]
+    try:
+        first, *further = [_input_set(folder / each) for each in set_names] or [InputSet()]
+    except OSError as error:
+        return _unreadable(name, folder / model, f"{error.filename}: {error.strerror}")
     path = str(folder / model)
     is_operator = os.path.isfile(path) and os.path.getsize(path) <= LARGEST_OPERATOR_BYTES
     tolerance = ONNX_TOLERANCE if is_operator and first.expected else None
     if os.path.exists(settings := folder / "data.json"):
-        tolerance = _with_own_tolerance(tolerance, settings)
+        try:
+            tolerance = _with_own_tolerance(tolerance, settings)
+        except (OSError, ValueError, TypeError):
+            return _unreadable(
+                name, folder / model, f"{settings}, which should be JSON with `rtol` and `atol`"
+            )
     return CaseSpec(
         name, path, first.inputs, first.expected, tolerance, further_sets=tuple(further), is_found=True
     )
+
+
+def _unreadable(name: str, model: Path, what: str) -> CaseSpec:
+    return CaseSpec(name, str(model), is_found=True, fault=f"can't read {what}")
 
 
 def _input_set(folder: Path) -> InputSet:
@@ -66,15 +82,14 @@ def _input_set(folder: Path) -> InputSet:
 
 
 def _with_own_tolerance(usual: UserTolerance | None, path: Path) -> UserTolerance | None:
-    try:
-        settings = json.loads(path.read_bytes())
-        rtol, atol = (float(settings[key]) if key in settings else None for key in ("rtol", "atol"))
-    except (OSError, ValueError, TypeError):
-        hint = 'It should hold, for example, {"rtol": 1e-3, "atol": 1e-7}.'
-        raise BadInput("this file can't be read", hint, Location(str(path))) from None
+    settings = json.loads(path.read_bytes())
+    rtol, atol = (float(settings[key]) if key in settings else None for key in ("rtol", "atol"))
     return usual if (rtol, atol) == (None, None) else _overlaid(usual, rtol, atol)
 
 
 def _overlaid(usual: UserTolerance | None, rtol: float | None, atol: float | None) -> UserTolerance:
     usual = usual or UserTolerance()
-    return UserTolerance(usual.rtol if rtol is None else rtol, usual.atol if atol is None else atol)
+    below_f32 = usual.below_f32 and _overlaid(usual.below_f32, rtol, atol)
+    return UserTolerance(
+        usual.rtol if rtol is None else rtol, usual.atol if atol is None else atol, below_f32
+    )

@@ -20,7 +20,7 @@ from harness.store.reader import find_run, read_run
 def chosen_runs(
     typed: Sequence[str], results: Path, limits: Limits, stack: ExitStack, warn: Warn
 ) -> tuple[Run, Run, Past]:
-    """One that is named alone is the old one. `stack` keeps an archive open."""
+    """One that is named alone is the old one, unless it is the newest. `stack` keeps an archive open."""
     warn = cache(warn)
     named = [_named(each, results, limits, stack, warn) for each in typed]
     newest = whole_runs((folder for folder, _ in finished_headers(results, warn)), warn)
@@ -29,8 +29,10 @@ def chosen_runs(
         raise BadInput(
             "there is no finished run here", "`infermatrix run` makes one.", Location(str(results))
         )
+    if len(named) == 1 and named[0].folder == new.folder:
+        new, named = named[0], []
     if named:
-        return named[0], new, Past()
+        return named[0], new, Past(islice(earlier_folders(named[0], warn), MOST_NIGHTS))
     folders = earlier_folders(new, warn)
     if (old := next(whole_runs(folders, warn), None)) is None:
         cause = f"there is no earlier run of {Path(new.header.source).name} to compare with"

@@ -16,6 +16,7 @@ from harness.nightly.differences import between_cells, between_runs
 from harness.nightly.past import Past, series_of
 
 ORDER: tuple[ChangeKind, ...] = ("broke", "slower", "gone", "fixed", "faster", "changed", "new")
+OF_A_RACE = {"pass", "mismatch", "flaky"}
 Stored = tuple[CellResult, Run]
 
 
@@ -26,7 +27,6 @@ class Pairing:
     cell: CellResult
     before: CellResult
     before_run: Run
-    is_new_release: bool
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ def change_for(kind: ChangeKind, cell: CellResult, before: CellResult | None, **
     fields = {**{name: getattr(cell, name) for name in named}, "now": cell.status}
     if before is not None:
         fields |= {"old_id": before.id, "old_version": before.version, "was": before.status}
+        fields["was_known"] = before.known
     return Change(kind=kind, **{**fields, **facts})
 
 
@@ -92,21 +93,21 @@ class _Comparer:
         if follows := same or (replaced[-1] if replaced else None):
             self.followed.append((follows, cell))
         if cell.status in UNTESTABLE:
-            return self._untested(cell, same, series)
-        found = self._yardstick(cell, same, series, replaced)
+            return self._untested(cell, follows, series)
+        found = self._yardstick(cell, same, replaced)
         if found is None:
             return change_for("changed" if same else "new", cell, same)
         before, run = found
-        self.pairings.append(Pairing(cell, before, run, not _is_same_release(before, cell)))
+        self.pairings.append(Pairing(cell, before, run))
         if change := self._transition(before, run, cell):
             return change
-        if same is None and not _is_same_release(before, cell):
-            return change_for("new", cell, before)
-        return None if before is same else change_for("changed" if same else "new", cell, same)
+        if same is None:
+            return None if _is_same_release(before, cell) else change_for("new", cell, before)
+        return change_for("changed", cell, same) if same.status in UNTESTABLE else None
 
     def departures(self) -> Iterator[Change]:
-        """A release that `latest` has moved on from has not gone anywhere."""
-        followed = {old.id for old, _ in self.followed}
+        """A release that a newer one took over from has not gone anywhere."""
+        followed = {old.id for old, _ in self.followed} | {each.before.id for each in self.pairings}
         for cell in self._old_cells:
             if cell.id not in followed and not self._is_kept(cell) and not self._is_unlisted(cell):
                 yield change_for("gone", cell, cell, id=None, now=None, message=None, known=False)
@@ -130,44 +131,79 @@ class _Comparer:
                 return found
         return []
 
-    def _untested(self, cell: CellResult, same: CellResult | None, series: list[CellResult]) -> Change | None:
-        ran = [each for each in series if _used_device(each)]
-        if ran and cell.stage == "device" and _device_of(cell) not in self._working:
-            return change_for("gone", cell, same or ran[-1], regression=not cell.known)
-        if same is None:
+    def _earlier(self, cell: CellResult) -> Iterator[Stored]:
+        """Its series in the old run and in those before it, newest first."""
+        yield from ((each, self._old) for each in self._beside(cell, self._last))
+        is_alone = not _is_side_by_side(self._tonight[series_of(cell)])
+        yield from (
+            each for each in self._past.of_series(cell) if is_alone or each[0].machine == cell.machine
+        )
+
+    def _untested(
+        self, cell: CellResult, follows: CellResult | None, series: list[CellResult]
+    ) -> Change | None:
+        if cell.stage == "device" and _device_of(cell) not in self._working:
+            ran = next(filter(_used_device, series), None)
+            telling = (
+                each for each, _ in self._earlier(cell) if _used_device(each) or each.stage == "device"
+            )
+            if (last := ran or next(telling, None)) and _used_device(last):
+                return change_for("gone", cell, last, regression=not cell.known)
+        if follows is None:
             return change_for("new", cell, None)
-        return None if same.status == cell.status else change_for("changed", cell, same)
+        return None if follows.status == cell.status else change_for("changed", cell, follows)
 
     def _yardstick(
-        self, cell: CellResult, same: CellResult | None, series: list[CellResult], replaced: list[CellResult]
+        self, cell: CellResult, same: CellResult | None, replaced: list[CellResult]
     ) -> Stored | None:
         """Its own last verdict; or, for a new release, that of the one before."""
         if same is not None and _can_judge(same, cell):
-            return same, self._old
-        known: list[Stored] = [(each, self._old) for each in series]
-        if same is not None or not series or any(each.status in UNTESTABLE for each in series):
-            alone = not _is_side_by_side(self._tonight[series_of(cell)])
-            known += [each for each in self._past.of_series(cell) if alone or each[0].machine == cell.machine]
+            return self._steady((same, self._old), cell)
+        known = list(self._earlier(cell))
         if not known:
             return None
+        if own := [each for each in known if _is_same_release(each[0], cell) and _can_judge(each[0], cell)]:
+            return self._steady(own[0], cell)
         tonight = [(each, self._new) for each in self._beside(cell, self._tonight) if each is not cell]
         usable = [each for each in (*tonight, *known) if _can_judge(each[0], cell)]
-        if own := [each for each in usable if each[1] is not self._new and _is_same_release(each[0], cell)]:
-            return own[0]
         older = [each for each in usable if _order(each[0]) < _order(cell)]
         # With none older, `latest` has gone back, as it does when a release is yanked.
         older = older or [each for each in usable if any(each[0] is other for other in replaced)]
-        return max(older, key=lambda each: _order(each[0]), default=None)
+        return self._steady(max(older, key=lambda each: _order(each[0])), cell) if older else None
+
+    def _steady(self, found: Stored, cell: CellResult) -> Stored:
+        """One bad night of a release that passes must not hide a real failure after it."""
+        if cell.status == found[0].status and not self._past.was_chance(*found):
+            return found
+        if may_be_chance(found[0]) or self._past.was_chance(*found):
+            own = (each for each in self._earlier(cell) if _is_same_release(each[0], found[0]))
+            for each in own:
+                if each[0].status == "pass":
+                    return each
+                if (
+                    each[0].status not in UNTESTABLE
+                    and each[0] is not found[0]
+                    and not self._past.was_chance(*each)
+                ):
+                    break
+        return found
 
     def _transition(self, before: CellResult, run: Run, cell: CellResult) -> Change | None:
         if (before.status, symptom_of(before)) == (cell.status, symptom_of(cell)):
             return None
         differences = between_cells(before, run, cell, self._new)
-        if not differences and _is_same_release(before, cell):
-            if before.status == cell.status or self._was_seen_flaky(before, cell):
-                return None
-            if may_be_chance(before) or may_be_chance(cell):
-                return change_for("changed", cell, before)
+        is_same = _is_same_release(before, cell)
+        is_by_night_alone = is_same and not differences
+        if is_by_night_alone and before.status == cell.status:
+            return None
+        if {before.status, cell.status} <= OF_A_RACE and self._was_seen_flaky(before, cell):
+            if is_same or (before.status, cell.status) == ("pass", "flaky"):
+                is_silent = is_by_night_alone or (is_same and "mismatch" not in (before.status, cell.status))
+                return None if is_silent else change_for("changed", cell, before, differences=differences)
+        elif self._past.was_chance(cell, self._new):
+            return change_for("changed", cell, before, differences=differences, by_chance=True)
+        elif is_by_night_alone and may_be_chance(cell):
+            return change_for("changed", cell, before)
         if cell.status == "pass":
             return change_for("fixed", cell, before, differences=differences)
         if before.status in ("pass", "unjudged"):
@@ -175,11 +211,9 @@ class _Comparer:
         return change_for("changed", cell, before, differences=differences)
 
     def _was_seen_flaky(self, before: CellResult, cell: CellResult) -> bool:
-        """Then passing one night and failing the next is what it does."""
-        return before.status == "flaky" or any(
-            each.status == "flaky" and each.id == cell.id and not between_cells(each, run, cell, self._new)
-            for each, run in self._past.of_series(cell)
-        )
+        """Then being right one night and wrong the next is what that release does."""
+        earlier = (each for each, _ in self._earlier(cell) if _is_same_release(each, before))
+        return before.status == "flaky" or any(each.status == "flaky" for each in earlier)
 
 
 def _by_series(cells: Sequence[CellResult]) -> dict[tuple[str, ...], list[CellResult]]:

@@ -18,13 +18,14 @@ from harness.store.reader import read_cell
 
 RETRIES = 3
 MOST_FOLLOWED = 10
+MISHAPS = ("error", "crash", "timeout")
 
 
 def follow_up(diff: Diff, run: Run, workbench: Workbench, will_bisect: bool) -> Diff:
     changes, notes, followed = [], list(diff.notes), 0
     for change in diff.changes:
-        is_wanted = _is_by_night_alone(change) or (will_bisect and _is_between_releases(change))
-        if change.regression and change.id and is_wanted:
+        is_between = will_bisect and change.regression and _is_between_releases(change)
+        if change.id and (is_between or _is_worth_a_retry(change)):
             followed += 1
             try:
                 if followed <= MOST_FOLLOWED:
@@ -38,8 +39,17 @@ def follow_up(diff: Diff, run: Run, workbench: Workbench, will_bisect: bool) -> 
     return diff.model_copy(update={"changes": in_order(changes), "notes": notes})
 
 
-def _is_by_night_alone(change: Change) -> bool:
-    return change.kind == "broke" and change.version == change.old_version and not change.differences
+def _is_worth_a_retry(change: Change) -> bool:
+    """Wrong values that come with something new are a finding, even if they come only now and then."""
+    if change.version != change.old_version or change.was != "pass" or change.known:
+        return False
+    return change.now in MISHAPS or (
+        change.now == "mismatch" and change.regression and not change.differences
+    )
+
+
+def _as_chance(change: Change) -> Change:
+    return change.model_copy(update={"kind": "changed", "regression": False, "by_chance": True})
 
 
 def _is_between_releases(change: Change) -> bool:
@@ -50,13 +60,12 @@ def _is_between_releases(change: Change) -> bool:
 def _followed(change: Change, identity: str, run: Run, workbench: Workbench) -> tuple[Change, str | None]:
     stored = read_cell(Path(run.folder), identity)
     with workbench.bench_for(stored, run) as bench:
-        if not _is_by_night_alone(change):
+        if _is_between_releases(change):
             return _bisected(change, bench)
         cell = as_it_was(stored, stored, bench) if stored.environment else bench.series.cell(stored.requested)
-        if all(bench.check(cell).status != "pass" for _ in range(RETRIES)):
-            return change, None
-        message = f"it passed when it was run again, so this is chance. It had said: {change.message}"
-        return change.model_copy(update={"kind": "changed", "regression": False, "message": message}), None
+        if any(bench.check(cell).status == "pass" for _ in range(RETRIES)):
+            return _as_chance(change), None
+        return change.model_copy(update={"kind": "broke", "regression": True}), None
 
 
 def _bisected(change: Change, bench: Bench) -> tuple[Change, str | None]:
@@ -74,6 +83,10 @@ def _bisected(change: Change, bench: Bench) -> tuple[Change, str | None]:
         found = bisect_speed(bench, entries, good, bad, False, None)
     else:
         return change, None
+    # The search's first test may be tonight's own cell.
+    seen = next((each.seen for each in found.releases if each.version == bad), [])
+    if change.now in MISHAPS and seen[1:] and set(seen[1:]) == {"pass"}:
+        return _as_chance(change), None
     note = None
     if good in found.wrong_ends or good in found.flaky:
         older = f"{change.block} {good}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -39,14 +40,16 @@ class NightOptions:
 
 
 @contextmanager
-def taking_turns(results: Path, progress: Progress) -> Iterator[None]:
+def taking_turns(results: Path, out: Path, progress: Progress) -> Iterator[None]:
     """The later of two overlapping runs waits, and so has the earlier for its baseline."""
-    path = results / ".nightly.lock"
-    try:
-        held = try_lock(path)
-    except OSError as error:
-        cause = f"can't write results in {results}: {error.strerror}"
-        raise BadInput(cause, "Give a folder that you can write to.", Location("--results")) from None
+    for folder, flag in ((results, "--results"), (out, "--out")):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            cause = f"can't write in {folder}: {error.strerror}"
+            raise BadInput(cause, "Give a folder that you can write to.", Location(flag)) from None
+    held = try_lock(path := results / ".nightly.lock")
     if held is None:
         progress.warn(f"another nightly run is using {results}, so this one waits")
     with held or lock(path):
@@ -58,8 +61,7 @@ def review(run: Run, workbench: Workbench, options: NightOptions) -> Diff:
     warn = cache(progress.warn)
     baseline, past = _baseline(run, warn)
     if baseline is None:
-        notes = ["There is no earlier run to compare with, so this one is the baseline."]
-        diff = Diff(old=None, new=run.folder, changes=[], fixed_known=run.header.fixed_known, notes=notes)
+        diff = Diff(old=None, new=run.folder, changes=[], fixed_known=run.header.fixed_known)
     else:
         comparison = compare_runs(baseline, run, past)
         diff = with_speeds(comparison, run, lambda: nullcontext(workbench), options.time_budget_s)

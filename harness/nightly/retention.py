@@ -7,26 +7,36 @@ from pathlib import Path
 
 from harness.domain.results import Run
 from harness.errors import BadInput
-from harness.store.history import is_complete
-from harness.store.reader import read_header, run_folders
+from harness.store.history import is_complete, is_same_source
+from harness.store.reader import read_header, read_run, run_folders
 
 DOOMED = ".removing"
 
 
 def prune(tonight: Run, keep: int) -> None:
     """Keeps the newest complete nights of this source. The caller holds the lock on them."""
-    results, kept = Path(tonight.folder).parent, 0
+    results, kept, has_verdicts = Path(tonight.folder).parent, 0, False
     for folder in run_folders(results):
         try:
             header = read_header(folder)
         except BadInput:
             continue
-        if not header.nightly or header.source != tonight.header.source or folder.is_symlink():
+        if not header.nightly or not is_same_source(header, tonight.header) or folder.is_symlink():
             continue
-        if is_complete(folder, header) and (kept < keep or folder == Path(tonight.folder)):
+        # An outage must not push out the last night that judged anything.
+        is_needed = not has_verdicts and is_complete(folder, header) and _judged_something(folder)
+        has_verdicts = has_verdicts or is_needed
+        if is_needed or (is_complete(folder, header) and (kept < keep or folder == Path(tonight.folder))):
             kept += 1
         else:
             # Moved aside first, so that a kill leaves no half of a run.
             (results / DOOMED).mkdir(exist_ok=True)
             folder.rename(results / DOOMED / folder.name)
     shutil.rmtree(results / DOOMED, ignore_errors=True)
+
+
+def _judged_something(folder: Path) -> bool:
+    try:
+        return not read_run(folder).nothing_judged
+    except BadInput:
+        return False

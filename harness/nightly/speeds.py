@@ -92,7 +92,7 @@ def _side_by_side(pairing: Pairing, new: Run, workbench: Workbench, seconds: flo
                 raise Unavailable(f"here, {_named(stored)} is {result.status}")
             entrants.append(entrant)
         own, other = entrants
-        race(entrants, [(own, other)], seconds, bench.progress.say)
+        race(entrants, lambda: [(own, other)], seconds, bench.progress.say)
         if (speed := speed_of(own, other)) is None:
             raise Unavailable(own.problem or other.problem or "one of the two was wrong while it was timed")
         return speed.model_copy(update={"against": pairing.before.id})

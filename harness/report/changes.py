@@ -18,15 +18,14 @@ DIGEST = re.compile(r"(?:\S*sha256:)?([0-9a-f]{12})[0-9a-f]{52}")
 
 def is_news(change: Change) -> bool:
     """A new release that does as the last one did is not, nor is a cell that left the matrix."""
-    is_new_failure = (
-        change.kind == "new" and change.now in FAILURES and change.was is None and not change.known
-    )
+    is_untold = change.was is None or change.was_known
+    is_new_failure = change.kind == "new" and change.now in FAILURES and is_untold and not change.known
     return change.regression or is_new_failure or change.kind not in ("new", "gone")
 
 
 def headline(diff: Diff) -> str:
     if diff.old is None:
-        return "This is the first run."
+        return "There is no earlier run to compare with, so this one is the baseline."
     if not diff.changes:
         return "No change."
     counts = Counter(change.kind for change in diff.changes)
@@ -41,7 +40,13 @@ def news(diff: Diff) -> Iterator[str]:
 
 
 def change_sentence(change: Change) -> str:
-    parts = [_what(change), _bisected(change), _besides(change), "This is known." if change.known else ""]
+    parts = [
+        _what(change),
+        _bisected(change),
+        _besides(change),
+        "It passed when it was run again." if change.by_chance else "",
+        "This is known." if change.known else "",
+    ]
     return one_line(" ".join(filter(None, parts)))
 
 
@@ -57,7 +62,7 @@ def _what(change: Change) -> str:
     cell = f"{change.case} in {release}, on {change.device}{card}{config},"
     is_other = change.old_version is not None and change.old_version != change.version
     if change.id is None:
-        return f"{cell} is no longer in the matrix."
+        return f"{cell} is not in the new run."
     if change.speed is not None:
         then = f"in {change.old_version}" if is_other else "in its old environment"
         return f"{cell} is {factor(change.speed)} than {then}, timed side by side."
@@ -68,6 +73,8 @@ def _what(change: Change) -> str:
         return sentence(f"{cell} is {change.now}{why}")
     if change.was == change.now and change.kind == "changed":
         return sentence(f"{cell} is still {change.now}, in another way{why}")
+    if change.was == change.now and change.was_known and not change.known:
+        return f"{cell} is {change.now}, as in {change.old_version}, but `known` does not cover it."
     if change.was == change.now:
         return f"{cell} is {change.now}, as in {change.old_version}."
     return sentence(
@@ -94,6 +101,6 @@ def _besides(change: Change) -> str:
     ]
     if not shown:
         is_alone = is_same_release and change.kind in ("broke", "fixed")
-        return "Nothing else that is recorded differs." if is_alone else ""
+        return "The hardware and software that are recorded are the same." if is_alone else ""
     more = [f"{len(shown) - MOST_DIFFERENCES} more"] if shown[MOST_DIFFERENCES:] else []
     return f"What differs: {'; '.join([*map(difference_words, shown[:MOST_DIFFERENCES]), *more])}."

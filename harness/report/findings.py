@@ -48,10 +48,9 @@ def findings(run: Run) -> list[str]:
     return [*map(one_line, sentences), *speed_findings(run.cells), *outlived(run)]
 
 
-def across_machines(run: Run) -> list[str]:
-    if len(run.header.machines) < 2:
-        return []
-    return [one_line(each) for each in islice(factor_findings(run, Places(run)), MOST_OF_A_KIND)]
+def across_machines(run: Run, places: Places) -> list[str]:
+    found = factor_findings(run, places) if places.are_several else ()
+    return list(map(one_line, islice(found, MOST_OF_A_KIND)))
 
 
 def outlived(run: Run) -> list[str]:
@@ -60,7 +59,8 @@ def outlived(run: Run) -> list[str]:
 
 def fixed_sentence(entry: FixedKnown) -> str:
     reason = f" ({entry.reason})" if entry.reason else ""
-    cells = "its cell passes" if entry.cells == 1 else f"all {entry.cells} of its cells pass"
+    few = {0: "the matrix no longer has a cell that it matches", 1: "its cell passes"}
+    cells = few.get(entry.cells, f"all {entry.cells} of its cells pass")
     return one_line(f"Fixed: the `known` entry at {entry.where}{reason} can be deleted, since {cells}.")
 
 

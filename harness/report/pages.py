@@ -71,7 +71,7 @@ def _coloured(cell: CellResult) -> str:
 
 def _method(run: Run) -> str:
     machine = machines_named(run)
-    is_timed = any(cell.latency for cell in run.cells)
+    is_timed = not is_large(run) and any(cell.latency for cell in run.cells)
     return one_line(
         f"Times are median / p90 after warm-up, on {machine}." if is_timed else f"Run on {machine}."
     )

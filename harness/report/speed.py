@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.domain.results import CellResult, Latency, SpeedChange
+from harness.judge.speed import LEAST_ROUNDS_FOR_CHANGE, compare_speed
 from harness.report.text import counted, joined, milliseconds, one_line
 
 MOST_OF_A_KIND = 12
@@ -67,13 +68,13 @@ def _slow_devices(timed: Timed) -> Iterator[str]:
 
 def _fastest(timed: Timed) -> Iterator[str]:
     """Among the cells that are right, and were timed on one host."""
-    from harness.judge.speed import compare_speed
-
-    fields: dict[tuple[str, str], list[tuple[CellResult, Latency]]] = defaultdict(list)
+    fields: dict[tuple[str | None, ...], list[tuple[CellResult, Latency]]] = defaultdict(list)
     for cell, latency in sorted(timed.values(), key=lambda each: each[1].median_ms):
-        fields[cell.case, latency.host or cell.host].append((cell, latency))
+        fields[cell.case, cell.machine, latency.host or cell.host].append((cell, latency))
     for field in fields.values():
-        right = [(cell, latency) for cell, latency in field if cell.status == "pass" and latency.rounds_ms]
+        right = [(cell, latency) for cell, latency in field if cell.status == "pass"]
+        if any(len(latency.rounds_ms) < LEAST_ROUNDS_FOR_CHANGE for _, latency in right):
+            continue
         if len({cell.series for cell, _ in right}) < 2:
             continue
         (best, least), *others = right

@@ -18,7 +18,9 @@ def _sentences(found: Bisection) -> Iterator[str]:
         yield f"{version} is {found.probed[version]}, so its speed says nothing. Give another release."
     for change in found.transitions:
         yield f"{_described(change)}." + (
-            f" No single step is clear among {releases_named(change.untested)}." if change.untested else ""
+            f" It can't be pinned on one release, with {releases_named(change.untested)} between them."
+            if change.untested
+            else ""
         )
     for doubt in found.unclear:
         yield (

@@ -11,6 +11,7 @@ from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, STATUSES, UNTESTABLE
 from harness.report.findings import across_machines, outlived
 from harness.report.grid import Grid
+from harness.report.places import Places
 from harness.report.speed import factor
 from harness.report.text import counted, one_line, sentence, shortened
 
@@ -21,37 +22,52 @@ Row = list[str]
 
 
 def is_large(run: Run) -> bool:
-    return len(run.header.cases) > MOST_TABLES
+    # Not from the header, which lacks the cases that were not read.
+    seen = set()
+    for cell in run.cells:
+        seen.add(cell.case)
+        if len(seen) > MOST_TABLES:
+            return True
+    return False
 
 
 def summarise(run: Run) -> tuple[list[Grid], list[str]]:
     """In one pass, holding the cells of one case at a time."""
     counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     changed, failing, reasons = _Listing(), _Listing(), Counter[tuple[str, str]]()
-    unclear = 0
+    places = Places(run)
+
+    def column(cell: CellResult) -> str:
+        config = [] if cell.config == "default" else [places.config(cell)]
+        return " ".join(filter(None, [cell.block, places.device(cell), *config, places.build(cell)]))
+
+    unclear, cases, speeds = 0, 0, _Listing()
     for _, cells in groupby(run.cells, lambda cell: cell.case):
-        series: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
+        series: dict[str, list[CellResult]] = defaultdict(list)
         for cell in sorted(cells, key=lambda cell: versions.sort_key(cell.version)):
-            series[cell.series].append(cell)
-            counts[_column(cell), cell.version or cell.requested][cell.status] += 1
+            series[column(cell)].append(cell)
+            counts[column(cell), cell.version or cell.requested][cell.status] += 1
             speed = cell.latency.versus_previous if cell.latency else None
             unclear += speed is not None and speed.verdict == "unclear"
             if cell.status in UNTESTABLE:
                 reasons[cell.status, shortened((cell.message or "").partition("\n")[0], 160)] += 1
-        for members in series.values():
+        cases += 1
+        speeds.add(list(_speeds(series)))
+        for where, members in series.items():
             judged = [cell for cell in members if cell.status not in UNTESTABLE]
-            changed.add(rows := list(_changes(judged)))
+            changed.add(rows := list(_changes(judged, where)))
             if not rows and judged and judged[-1].status in FAILURES:
-                failing.add([_failure(judged[-1])])
-    is_one_release = len({column for column, _ in counts}) == len(counts)
+                failing.add([_failure(judged[-1], where)])
+    is_one_release = len({where for where, _ in counts}) == len(counts)
     grids = [
-        _by_release(run, counts),
+        _by_release(cases, counts),
         changed.grid("Changed between releases", ["case", "where", "before", "after", "was", "now"]),
+        speeds.grid("Slower or faster", ["case", "where", "version", "is", "than"]),
         failing.grid(
             "Failing" + ("" if is_one_release else " in every release"), ["case", "where", "status", ""]
         ),
     ]
-    sentences = [] if is_one_release or changed.count else ["No case changed between releases."]
+    sentences = [] if is_one_release or changed.count else ["No case changed its status between releases."]
     if unclear:
         sentences.append(
             f"In {counted(unclear, 'comparison')} of speed, the time budget ended before an answer."
@@ -60,7 +76,7 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
         sentences.append(
             sentence(f"{counted(count, 'cell')} {'is' if count == 1 else 'are'} {status}: {reason}")
         )
-    return [grid for grid in grids if grid.rows], [*sentences, *across_machines(run), *outlived(run)]
+    return [grid for grid in grids if grid.rows], [*sentences, *across_machines(run, places), *outlived(run)]
 
 
 class _Listing:
@@ -77,36 +93,45 @@ class _Listing:
         return Grid(f"{title} ({self.count})", captions, headers, self.rows)
 
 
-def _column(cell: CellResult) -> str:
-    config = [] if cell.config == "default" else [cell.config]
-    machine = [f"({cell.hardware or cell.host}, {cell.machine})"] if cell.machine else []
-    return " ".join([cell.block, cell.device, *config, *machine])
-
-
-def _by_release(run: Run, counts: dict[tuple[str, ...], Counter[str]]) -> Grid:
+def _by_release(cases: int, counts: dict[tuple[str, ...], Counter[str]]) -> Grid:
     statuses = [status for status in STATUSES if any(each[status] for each in counts.values())]
     rows = [
         [*map(one_line, key), *(str(counts[key][status]) for status in statuses)]
         for key in sorted(counts, key=lambda key: (key[0], versions.sort_key(key[1])))
     ]
-    return Grid(
-        f"{counted(len(run.header.cases), 'case')}, by release", [], ["where", "version", *statuses], rows
-    )
+    return Grid(f"{counted(cases, 'case')}, by release", [], ["where", "version", *statuses], rows)
 
 
-def _changes(judged: list[CellResult]) -> Iterator[Row]:
+def _changes(judged: list[CellResult], where: str) -> Iterator[Row]:
     for before, after in pairwise(judged):
-        speed = after.latency.versus_previous if after.latency else None
-        lead = [after.case, _column(after), before.version or "", after.version or "", before.status]
         if before.status != after.status:
-            yield [*lead, _status(after)]
-        elif speed and speed.verdict in ("slower", "faster"):
-            yield [*lead, factor(speed)]
+            yield [
+                after.case,
+                where,
+                str(before.version),
+                str(after.version),
+                before.status,
+                _status(after),
+            ]
+
+
+def _speeds(series: dict[str, list[CellResult]]) -> Iterator[Row]:
+    cells = [(where, cell) for where, members in series.items() for cell in members]
+    releases = {cell.id: str(cell.version) for _, cell in cells}
+    for where, cell in cells:
+        previous, cpu = (
+            (cell.latency.versus_previous, cell.latency.versus_cpu) if cell.latency else (None, None)
+        )
+        lead = [cell.case, where, str(cell.version)]
+        if previous and previous.verdict in ("slower", "faster"):
+            yield [*lead, factor(previous), releases.get(previous.against, previous.against)]
+        if cpu and cpu.verdict == "slower":
+            yield [*lead, factor(cpu), "the CPU"]
 
 
 def _status(cell: CellResult) -> str:
     return cell.status + (" (known)" if cell.known else "")
 
 
-def _failure(cell: CellResult) -> Row:
-    return [cell.case, _column(cell), _status(cell), shortened(cell.message or "", 70)]
+def _failure(cell: CellResult, where: str) -> Row:
+    return [cell.case, where, _status(cell), shortened(cell.message or "", 70)]

@@ -49,5 +49,6 @@ def _rule(output: OutputResult) -> str | None:
 
 
 def _listed(hosts: Mapping[str, set[str]]) -> str:
-    parts = [f"{what} on {joined(sorted(names))}" for what, names in hosts.items()]
+    are_namesakes = len(set().union(*hosts.values())) == 1
+    parts = [what if are_namesakes else f"{what} on {joined(sorted(names))}" for what, names in hosts.items()]
     return "; ".join(parts[:MOST_LISTED]) + ("; and more" if parts[MOST_LISTED:] else "")

@@ -37,7 +37,7 @@ def code_reference(case: Case, homes: Iterable[Home], lab: Lab) -> Reference:
             ballots.append(absent("its environment", error))
             continue
         config = "" if home.config == "default" else f" with config {home.config}"
-        voter = f"{station.framework.name} {station.version}{config}"
+        voter = f"{lab.named(station)}{config}"
         description = f"{voter} on the CPU, alone: nothing else runs this script"
         if adapter:
             description = voter = f"eager PyTorch {station.info.packages.get('torch', '')} on the CPU"

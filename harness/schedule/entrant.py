@@ -60,7 +60,7 @@ class Entrant:
         started = time.monotonic()
         job = job_for(self.case, self.cell.device, self.cell.settings, "time")
         try:
-            outcome = self.station.time(replace(job, sampling_s=sampling_s))
+            outcome = self.station.time(replace(job, sampling_s=sampling_s, more_checks=not self.laps))
         except Unavailable as error:
             self.problem = error.cause
             return

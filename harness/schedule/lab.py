@@ -51,6 +51,8 @@ class Lab:
         self.cache = cache
         self.host = host
         self.machines: dict[str, HostInfo] = {}
+        self.may_change_machines = True
+        """Whether a series may go on with other hardware, once its own is lost."""
         self.processes = Processes()
         self.quiet = Quiet(cache.locks, self.processes.check)
         self.evaluator = WorkerPool(self._evaluator_site, scratch, self.processes)
@@ -115,6 +117,10 @@ class Lab:
     def station(self, spec: EnvironmentSpec) -> Station:
         """For a job on the CPU that is no cell. Raises Unavailable."""
         return self._stations(spec)
+
+    def named(self, station: Station) -> str:
+        """As the source of a reference."""
+        return f"{station.framework.name} {station.version}"
 
     def station_of(self, cell: Cell) -> Station:
         return self.station(cell.environment)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from harness.domain.results import SpeedChange
 from harness.judge.speed import LEAST_ROUNDS, compare_speed
@@ -32,10 +32,11 @@ def is_unclear(own: Entrant, other: Entrant) -> bool:
 
 def race(
     entrants: Sequence[Entrant],
-    pairs: Sequence[Pair],
+    pairs: Callable[[], Iterable[Pair]],
     seconds: float,
     say: Callable[[str], None],
     is_open: Callable[[Entrant, Entrant], bool] = is_unclear,
+    least_rounds: int = LEAST_ROUNDS,
 ) -> None:
     """Each gets one round, whatever the budget. Neighbours in `entrants` run next to each other."""
     deadline = time.monotonic() + seconds
@@ -50,8 +51,10 @@ def race(
         _run_round(running if number % 2 else running[::-1], sampling_s)
         # One that has sat out a round never comes back, which keeps the rounds paired.
         running = [each for each in running if each.problem is None]
-        if number >= LEAST_ROUNDS:
-            needed = {each for pair in pairs if set(pair) <= set(running) and is_open(*pair) for each in pair}
+        if number >= least_rounds:
+            needed = {
+                each for pair in pairs() if set(pair) <= set(running) and is_open(*pair) for each in pair
+            }
             running = [each for each in running if each in needed]
         if time.monotonic() + sum(each.last_lap_s for each in running) / 2 > deadline:
             return

@@ -116,7 +116,7 @@ class Referee:
                 fault = fault and error
                 continue
             fault = None
-            yield ballot_from(f"{framework.name} {station.version} {PLAINLY[framework.name]}", outcome, case)
+            yield ballot_from(f"{self._lab.named(station)} {PLAINLY[framework.name]}", outcome, case)
         if fault is not None:
             yield absent(framework.name, fault)
 

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.domain.case import Case, Reference
+from harness.domain.machines import machine_key
 from harness.domain.plan import Cell, ContainerSpec, EnvironmentSpec, Plan
 from harness.domain.results import CellResult, Failure
 from harness.envs.processes import Cancelled
@@ -96,8 +97,9 @@ class Runner:
             entrants = list(self._entrants(cells))
             share_s = (deadline - time.monotonic()) * count / left
             for entrant, result in time_case(entrants, share_s, self._progress.say):
-                if result.latency is None:
-                    self._progress.warn(f"{result.id} was not timed: {entrant.problem}")
+                if entrant.problem is not None:
+                    what = "was not timed" if result.latency is None else "could not be timed to the end"
+                    self._progress.warn(f"{result.id} {what}: {entrant.problem}")
                 self._progress.advance(self._update(entrant.cell, result, entrant.files()))
             self._shelf.let_go(cells[0].case)
             left -= count
@@ -190,7 +192,15 @@ class Runner:
         earlier = self._earlier and stored_cell(self._earlier, cell.id)
         if self._earlier and earlier and earlier.key == key and is_reusable(earlier):
             result = recording.with_known(earlier, cell, self._plan.known)
-            return self._writer.adopt(result.model_copy(update={"requested": cell.requested}), self._earlier)
+            # A verdict on speed holds only beside the cell that it was measured against.
+            speeds = (earlier.latency.versus_previous, earlier.latency.versus_cpu) if earlier.latency else ()
+            holds = all(self._writer.is_planned(each.against) for each in speeds if each)
+            changes: dict[str, object] = {
+                "requested": cell.requested,
+                "latency": earlier.latency if holds else None,
+            }
+            changes["machine"] = cell.machine and machine_key(station.host)
+            return self._writer.adopt(result.model_copy(update=changes), self._earlier)
         checked = check_cell(cell, case, reference, station)
         result, files = with_evidence(checked)
         result = self._add(cell, result.model_copy(update={"key": key}), files)

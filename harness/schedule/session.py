@@ -73,7 +73,7 @@ def execute(plan: Plan, options: RunOptions, lab: Lab, source: ReleaseSource, pr
             if not (folder / CELLS_FOLDER).exists():
                 shutil.rmtree(folder)
             raise
-        writer.finish(fixed_known=fixed_known(plan, writer.stored))
+        writer.finish(fixed_known=fixed_known(plan, writer.stored, options.strict))
     return read_run(folder)
 
 

@@ -10,6 +10,7 @@ from harness import versions
 from harness.domain.results import CellResult
 from harness.domain.status import RAN_ON_DEVICE
 from harness.frameworks import FRAMEWORKS
+from harness.judge.speed import LEAST_ROUNDS, LEAST_ROUNDS_FOR_CHANGE
 from harness.schedule.entrant import Entrant
 from harness.schedule.race import Pair, race, speed_of
 
@@ -23,9 +24,13 @@ def can_be_timed(result: CellResult) -> bool:
 def time_case(
     entrants: Sequence[Entrant], seconds: float, say: Callable[[str], None]
 ) -> Iterator[tuple[Entrant, CellResult]]:
-    pairs = [*_with_previous(entrants), *_with_cpu(entrants)]
-    race(entrants, pairs, seconds, say)
-    # Afresh, since a cell may have turned out to be flaky.
+    # Ranking one series against another takes as many rounds as any verdict.
+    is_ranked = len({each.result.series for each in entrants if each.result.status == "pass"}) > 1
+    rounds = LEAST_ROUNDS_FOR_CHANGE if is_ranked else LEAST_ROUNDS
+    # The pairs are found afresh each time, since a cell may turn out to be flaky.
+    race(
+        entrants, lambda: [*_with_previous(entrants), *_with_cpu(entrants)], seconds, say, least_rounds=rounds
+    )
     previous, cpu = dict(_with_previous(entrants)), dict(_with_cpu(entrants))
     for each in entrants:
         versus = {

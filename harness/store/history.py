@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -48,12 +49,20 @@ def is_complete(folder: Path, header: RunHeader) -> bool:
     return not header.nightly or (folder / NIGHT_FILE).is_file()
 
 
+def is_same_source(old: RunHeader, new: RunHeader) -> bool:
+    """Or the same file in a project that has been moved, as a CI job's is."""
+    if old.source == new.source:
+        return True
+    is_alike = Path(old.source).name == Path(new.source).name and not old.cases.keys().isdisjoint(new.cases)
+    return is_alike and not os.path.exists(old.source)
+
+
 def earlier_folders(run: Run, warn: Warn, nights_only: bool = False) -> Iterator[Path]:
     """Of the same source, newest first."""
     own = Path(run.folder)
     for folder, header in finished_headers(own.parent, warn, before=own):
         if (
-            header.source == run.header.source
+            is_same_source(header, run.header)
             and is_complete(folder, header)
             and (header.nightly or not nights_only)
         ):

@@ -75,6 +75,9 @@ class RunWriter:
                 self._write_header()
         return result
 
+    def is_planned(self, identity: str) -> bool:
+        return identity in self._planned
+
     def stored(self, identity: str) -> CellResult:
         return read_cell(self.folder, identity)
 

@@ -81,7 +81,7 @@ def _measure(
         result["lap"] = {
             "load_ms": ((compiling or loaded) - started) * 1000,
             "compile_ms": compiling and (loaded - compiling) * 1000,
-            **time_model(adapter, inputs, infer, job["sampling_s"]),
+            **time_model(adapter, inputs, infer, job["sampling_s"], job["more_checks"]),
         }
     else:
         _repeat(lambda: infer(copied(inputs)), variants, REPEAT_MAX if job["purpose"] == "repeat" else 1)

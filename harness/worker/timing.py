@@ -13,12 +13,17 @@ from .adapters.base import Adapter, Tensors
 STRETCH_S, STRETCH_RUNS = 0.03, 100
 """Between two checks of the outputs, which would otherwise cool the caches before every sample."""
 MOST_WARM_STRETCHES = 8
+CHECKS, CHECKS_S = 250, 0.25
 STILL_FALLING = 0.95
 LEAST_SAMPLES, MOST_SAMPLES = 3, 500
 
 
 def time_model(
-    adapter: Adapter, inputs: Tensors, checked_run: Callable[[Tensors], float], seconds: float
+    adapter: Adapter,
+    inputs: Tensors,
+    checked_run: Callable[[Tensors], float],
+    seconds: float,
+    more_checks: bool,
 ) -> dict[str, Any]:
     """`checked_run` is given inputs that it may spoil, and returns milliseconds."""
     gc.disable()
@@ -38,8 +43,14 @@ def time_model(
     deadline = perf_counter() + seconds
     while len(samples) < LEAST_SAMPLES or (len(samples) < MOST_SAMPLES and perf_counter() < deadline):
         samples += stretch()
+    peak_mb, deadline = _peak_mb(), perf_counter() + CHECKS_S
+    # Most samples' outputs were not looked at, and a quiet machine is where a race shows.
+    for _ in range(CHECKS if more_checks else 0):
+        if perf_counter() + samples[-1] / 1000 > deadline:
+            break
+        checked_run(copied(inputs))
     warm_up, samples = ([round(each, 6) for each in taken] for taken in (warm_up, samples))
-    return {"first_ms": first_ms, "warm_up_ms": warm_up, "samples_ms": samples, "peak_memory_mb": _peak_mb()}
+    return {"first_ms": first_ms, "warm_up_ms": warm_up, "samples_ms": samples, "peak_memory_mb": peak_mb}
 
 
 def copied(inputs: Tensors) -> Tensors:

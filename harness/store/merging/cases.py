@@ -23,7 +23,11 @@ def shared_cases(sources: Sequence[PortableRun]) -> dict[str, CaseInfo]:
     holders: dict[str, list[PortableRun]] = defaultdict(list)
     origins: dict[str, set[Origin]] = defaultdict(set)
     for source in sources:
-        for name in {cell.case for cell in source.run.cells}:
+        # A case that could not be read has no record, and no verdict that could be misplaced.
+        recorded = source.run.header.cases
+        for name in {
+            cell.case for cell in source.run.cells if cell.case in recorded or cell.status != "unavailable"
+        }:
             holders[name].append(source)
         for cell in source.run.cells:
             origins[cell.case].add(source.origins[cell.id])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
 from harness.domain.results import CellResult, Record, SpeedChange
 from harness.domain.status import Status
 
@@ -39,6 +41,10 @@ class Transition(Record):
     now: Status | Literal["slower", "faster"]
     untested: list[str] = []
     speed: SpeedChange | None = None
+
+    @model_serializer(mode="wrap")
+    def _speed_only_if_timed(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if key != "speed" or value}
 
 
 class SymptomChange(Record):

@@ -100,6 +100,8 @@ class Latency(Record):
     high_ms: float | None = None
     """A 99% interval on the median."""
     host: str | None = None
+    taken: str | None = None
+    """When its rounds began. Only cells that share this took turns."""
     versus_previous: SpeedChange | None = None
     versus_cpu: SpeedChange | None = None
 

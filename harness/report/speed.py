@@ -67,10 +67,10 @@ def _slow_devices(timed: Timed) -> Iterator[str]:
 
 
 def _fastest(timed: Timed) -> Iterator[str]:
-    """Among the cells that are right, and were timed on one host."""
+    """Among the cells that are right, and were timed in turns."""
     fields: dict[tuple[str | None, ...], list[tuple[CellResult, Latency]]] = defaultdict(list)
     for cell, latency in sorted(timed.values(), key=lambda each: each[1].median_ms):
-        fields[cell.case, cell.machine, latency.host or cell.host].append((cell, latency))
+        fields[cell.case, cell.machine, latency.host or cell.host, latency.taken].append((cell, latency))
     for field in fields.values():
         right = [(cell, latency) for cell, latency in field if cell.status == "pass"]
         if any(len(latency.rounds_ms) < LEAST_ROUNDS_FOR_CHANGE for _, latency in right):

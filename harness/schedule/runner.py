@@ -100,7 +100,8 @@ class Runner:
                 if entrant.problem is not None:
                     what = "was not timed" if result.latency is None else "could not be timed to the end"
                     self._progress.warn(f"{result.id} {what}: {entrant.problem}")
-                self._progress.advance(self._update(entrant.cell, result, entrant.files()))
+                files = entrant.evidence if entrant.result.latency else entrant.files()
+                self._progress.advance(self._update(entrant.cell, result, files))
             self._shelf.let_go(cells[0].case)
             left -= count
 

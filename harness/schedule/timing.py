@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timezone
 from itertools import pairwise
 
 from harness import versions
-from harness.domain.results import CellResult
+from harness.domain.results import CellResult, Latency, SpeedChange
 from harness.domain.status import RAN_ON_DEVICE
 from harness.frameworks import FRAMEWORKS
 from harness.judge.speed import LEAST_ROUNDS, LEAST_ROUNDS_FOR_CHANGE
@@ -24,6 +25,7 @@ def can_be_timed(result: CellResult) -> bool:
 def time_case(
     entrants: Sequence[Entrant], seconds: float, say: Callable[[str], None]
 ) -> Iterator[tuple[Entrant, CellResult]]:
+    taken = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
     # Ranking one series against another takes as many rounds as any verdict.
     is_ranked = len({each.result.series for each in entrants if each.result.status == "pass"}) > 1
     rounds = LEAST_ROUNDS_FOR_CHANGE if is_ranked else LEAST_ROUNDS
@@ -37,8 +39,20 @@ def time_case(
             "versus_previous": speed_of(each, previous[each]) if each in previous else None,
             "versus_cpu": speed_of(each, cpu[each]) if each in cpu else None,
         }
-        latency = each.latency()
-        yield each, each.result.model_copy(update={"latency": latency and latency.model_copy(update=versus)})
+        if (kept := each.result.latency) is not None:
+            # A resumed cell keeps its figures, and ran again only to be compared with the others.
+            changes = {
+                key: new for key, new in versus.items() if _against(new) != _against(getattr(kept, key))
+            }
+            latency: Latency | None = kept.model_copy(update=changes)
+        else:
+            latency = each.latency()
+            latency = latency and latency.model_copy(update={**versus, "taken": taken})
+        yield each, each.result.model_copy(update={"latency": latency})
+
+
+def _against(speed: SpeedChange | None) -> str | None:
+    return speed.against if speed else None
 
 
 def _with_previous(entrants: Sequence[Entrant]) -> Iterator[Pair]:

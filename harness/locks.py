@@ -13,8 +13,11 @@ POLL_S = 0.02
 
 def try_lock(path: Path, *, shared: bool = False) -> IO[bytes] | None:
     """The lock is held until the returned file is closed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+    try:
+        file = open(path, "ab", buffering=0)  # noqa: SIM115
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = open(path, "ab", buffering=0)  # noqa: SIM115
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:

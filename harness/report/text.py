@@ -17,6 +17,8 @@ WORD_JOINER = "\u2060"
 
 
 def printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() or each == "\n" else " " for each in ESCAPE_CODES.sub("", text))
 
 

@@ -19,7 +19,7 @@ from harness.schedule.progress import Progress
 from harness.schedule.referee import Referee
 from harness.schedule.runner import Runner
 from harness.schedule.shelf import Shelf
-from harness.store.reader import CELLS_FOLDER, latest_run_of, read_run
+from harness.store.reader import CELLS_FOLDER, latest_run_of, run_of
 from harness.store.writer import RunWriter, new_run_folder, now
 
 
@@ -74,7 +74,7 @@ def execute(plan: Plan, options: RunOptions, lab: Lab, source: ReleaseSource, pr
                 shutil.rmtree(folder)
             raise
         writer.finish(fixed_known=fixed_known(plan, writer.stored, options.strict))
-    return read_run(folder)
+    return run_of(folder, writer.header)
 
 
 def _folder_for(plan: Plan, earlier: Run | None, results: Path) -> Path:

@@ -67,6 +67,12 @@ class StoredCells(Sequence[CellResult]):
         return read_cell(self._folder, self._identities[position])
 
 
+def run_of(folder: Path, header: RunHeader) -> Run:
+    """For one that is known to be whole."""
+    cells = StoredCells(folder, header.planned)
+    return Run(folder=str(folder), header=header, cells=list(cells) if len(cells) <= MOST_HELD else cells)
+
+
 def read_run(folder: Path, on_damaged_cell: Callable[[BadInput], None] | None = None) -> Run:
     header = read_header(folder)
     whole, held = [], []

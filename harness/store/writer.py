@@ -39,7 +39,7 @@ class RunWriter:
             raise BadInput(f"{folder} is still being written by another run", "Wait for it to end.")
         self._held = held
         self.folder = folder
-        self._header = header
+        self.header = header
         self._planned = set(header.planned)
         self._guard = threading.Lock()
         self._write_header()
@@ -71,7 +71,7 @@ class RunWriter:
             # A search does not know its cells in advance.
             if result.id not in self._planned:
                 self._planned.add(result.id)
-                self._header = self._header.model_copy(update={"planned": [*self._header.planned, result.id]})
+                self.header = self.header.model_copy(update={"planned": [*self.header.planned, result.id]})
                 self._write_header()
         return result
 
@@ -84,7 +84,7 @@ class RunWriter:
     def amend(self, **fields: Any) -> None:
         """Of the header."""
         with self._guard:
-            self._header = self._header.model_copy(update=fields)
+            self.header = self.header.model_copy(update=fields)
             self._write_header()
 
     def finish(self, **fields: Any) -> None:
@@ -97,4 +97,4 @@ class RunWriter:
         return self.folder / CELLS_FOLDER / safe_name(result.id)
 
     def _write_header(self) -> None:
-        write_atomically(self.folder / HEADER_FILE, self._header.model_dump_json(indent=1, by_alias=True))
+        write_atomically(self.folder / HEADER_FILE, self.header.model_dump_json(indent=1, by_alias=True))

@@ -18,8 +18,8 @@ from .variants import Variants, save_outputs
 
 # A race may show in one run of many. Small models get the most runs, and large ones the least.
 REPEAT_MIN, REPEAT_MAX, REPEAT_S = 3, 100, 0.5
-INSTANT_MS, INSTANT_REPEATS = 0.015, 16
-"""A run this short is over before a second thread could join in."""
+INSTANT_MS, INSTANT_REPEATS = 0.04, 10
+"""A run this short is not worth sharing among threads. A script may vary for reasons of its own."""
 
 
 def run_job(adapter_type: type[Adapter], folder: str) -> None:
@@ -83,8 +83,12 @@ def _measure(
             "compile_ms": compiling and (loaded - compiling) * 1000,
             **time_model(adapter, inputs, infer, job["sampling_s"], job["more_checks"]),
         }
+    elif job["purpose"] == "repeat":
+        _repeat(
+            lambda: infer(copied(inputs)), lambda: job["format"] != "script" and len(variants.listing()) == 1
+        )
     else:
-        _repeat(lambda: infer(copied(inputs)), variants, REPEAT_MAX if job["purpose"] == "repeat" else 1)
+        infer(copied(inputs))
     result.update(variants=variants.listing(), runs=variants.runs)
     stages.enter("inspect")
     result["observation"] = adapter.observe(inputs)
@@ -100,12 +104,10 @@ def _read(files: dict[str, str]) -> Tensors:
     return {name: read_npy(path) for name, path in files.items()}
 
 
-def _repeat(infer: Callable[[], float], variants: Variants, most: int) -> None:
+def _repeat(infer: Callable[[], float], may_be_instant: Callable[[], bool]) -> None:
     deadline, taken_ms = time.monotonic() + REPEAT_S, []
-    for count in range(1, most + 1):
+    for count in range(1, REPEAT_MAX + 1):
         taken_ms.append(infer())
-        is_instant = count == INSTANT_REPEATS and sorted(taken_ms)[count // 2] < INSTANT_MS
-        if (is_instant and len(variants.listing()) == 1) or (
-            count >= REPEAT_MIN and time.monotonic() > deadline
-        ):
+        is_instant = count == INSTANT_REPEATS and min(taken_ms) < INSTANT_MS and may_be_instant()
+        if is_instant or (count >= REPEAT_MIN and time.monotonic() > deadline):
             return

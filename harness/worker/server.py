@@ -25,7 +25,7 @@ from .blas import import_numpy
 from .inventory import installed_packages, last_changed
 
 PR_SET_PDEATHSIG = 1
-POLL_S = 0.05
+POLL_S, EXIT_POLL_S = 0.05, 0.0002
 START_S = 60.0
 PRIME_AFTER = 8
 """Jobs that are not timed. A timed one must see what a first load really costs."""
@@ -132,12 +132,14 @@ def _supervise(
 
 def _wait(pid: int, ended: int, bell: int, folder: str, timeout_s: float) -> dict[str, Any]:
     watched, mark, deadline = [0, ended], 0, time.monotonic() + max(timeout_s, START_S)
-    next_beat = time.monotonic() + protocol.HEARTBEAT_S
+    next_beat, pause_s = time.monotonic() + protocol.HEARTBEAT_S, EXIT_POLL_S
     while time.monotonic() < deadline:
         if time.monotonic() > next_beat:
             os.write(bell, b".")
             next_beat = time.monotonic() + protocol.HEARTBEAT_S
-        ready = select.select(watched, [], [], POLL_S if ended in watched else 0.001)[0]
+        ready = select.select(watched, [], [], POLL_S if ended in watched else pause_s)[0]
+        # It closes its files as it exits, but its own code may have closed them long before.
+        pause_s = pause_s if ended in watched else min(pause_s * 1.5, POLL_S)
         if 0 in ready:
             # The host sends nothing during a job, so this is it leaving.
             os.kill(pid, signal.SIGKILL)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, pairwise
 
 from harness import versions
@@ -34,7 +34,7 @@ def is_large(run: Run) -> bool:
 def summarise(run: Run) -> tuple[list[Grid], list[str]]:
     """In one pass, holding the cells of one case at a time."""
     counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    changed, failing, reasons = _Listing(), _Listing(), Counter[tuple[str, str]]()
+    changed, failing, reasons = _Listing(_breaks_first), _Listing(), Counter[tuple[str, str]]()
     places = Places(run)
 
     def column(cell: CellResult) -> str:
@@ -80,13 +80,17 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
 
 
 class _Listing:
-    def __init__(self) -> None:
+    def __init__(self, rank: Callable[[Row], tuple[bool, ...]] = lambda row: ()) -> None:
+        self._rank = rank
         self.rows: list[Row] = []
         self.count = 0
 
     def add(self, rows: list[Row]) -> None:
         self.count += len(rows)
-        self.rows += [list(map(one_line, row)) for row in rows[: MOST_ROWS - len(self.rows)]]
+        if rows:
+            self.rows = sorted([*self.rows, *(list(map(one_line, row)) for row in rows)], key=self._rank)[
+                :MOST_ROWS
+            ]
 
     def grid(self, title: str, headers: Row) -> Grid:
         captions = [f"The first {MOST_ROWS}. The JSON and CSV have all."] if self.count > MOST_ROWS else []
@@ -100,6 +104,11 @@ def _by_release(cases: int, counts: dict[tuple[str, ...], Counter[str]]) -> Grid
         for key in sorted(counts, key=lambda key: (key[0], versions.sort_key(key[1])))
     ]
     return Grid(f"{counted(cases, 'case')}, by release", [], ["where", "version", *statuses], rows)
+
+
+def _breaks_first(row: Row) -> tuple[bool, ...]:
+    *_, was, now = row
+    return was != "pass", now == "pass", was == "unsupported"
 
 
 def _changes(judged: list[CellResult], where: str) -> Iterator[Row]:

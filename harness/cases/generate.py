@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+import threading
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -25,6 +26,7 @@ Shapes = Mapping[str, int | tuple[int, ...]]
 IMAGE_SIDE, SEQUENCE_LENGTH, AUDIO_SAMPLES = 224, 16, 16000
 SMALL_VOCABULARY = 100
 BLOCK = 1 << 18
+_OWN = threading.local()
 
 
 def generate_inputs(
@@ -85,7 +87,12 @@ def _choose_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
 
 
 def random_for(seed: int, name: str) -> np.random.RandomState:
-    return np.random.RandomState([seed, zlib.crc32(name.encode())])
+    """Good until this thread's next call: making a new one takes longer than the rest of a small case."""
+    if not hasattr(_OWN, "random"):
+        _OWN.random = np.random.RandomState()
+    random: np.random.RandomState = _OWN.random
+    random.seed([seed, zlib.crc32(name.encode())])
+    return random
 
 
 def _check_shapes(specs: list[TensorSpec], shapes: Shapes) -> None:

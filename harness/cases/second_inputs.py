@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import threading
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
 
-from harness.cases.generate import BLOCK
+from harness.cases.generate import BLOCK, random_for
 from harness.domain.case import Tensor
 
 PARAMETER_SIZE = 8
 """Up to this size, a vector beside a larger input is taken for a parameter: scales, a region, a shape."""
-_OWN = threading.local()
 
 
 def names_to_vary(inputs: Mapping[str, Tensor]) -> list[str]:
@@ -30,18 +27,9 @@ def names_to_vary(inputs: Mapping[str, Tensor]) -> list[str]:
     )
 
 
-def _random_for(name: str) -> np.random.RandomState:
-    """Seeded anew, since making one takes longer than the rest of a small case."""
-    if not hasattr(_OWN, "random"):
-        _OWN.random = np.random.RandomState()
-    random: np.random.RandomState = _OWN.random
-    random.seed([1, zlib.crc32(name.encode())])
-    return random
-
-
 def varied(name: str, tensor: Tensor) -> Tensor:
     """Other values in the same range."""
-    flat, random = tensor.reshape(-1), _random_for(name)
+    flat, random = tensor.reshape(-1), random_for(1, name)
     other = np.empty_like(flat, subok=False)
     for start in range(0, flat.size, BLOCK):
         # From nearby, since reads from all over a large tensor are slow.

@@ -82,6 +82,10 @@ class SpeedChange(Record):
     """A 99% interval on the ratio, where there were rounds enough for one."""
     rounds: int
 
+    @property
+    def is_change(self) -> bool:
+        return self.verdict in ("slower", "faster")
+
 
 class Latency(Record):
     median_ms: float

@@ -39,6 +39,6 @@ def _cost(cure: Entrant, usual: Entrant | None, label: str | None) -> Cost | Non
         median_ms=own.median_ms,
         baseline=label,
         baseline_ms=other.median_ms,
-        is_clear=speed.verdict in ("slower", "faster"),
+        is_clear=speed.is_change,
         speed=speed,
     )

@@ -116,7 +116,7 @@ class _Search:
 
     def _has_changed(self, span: Span) -> bool:
         is_sound = set(span) <= set(self._sound())
-        return is_sound and span in self.speeds and self.speeds[span].verdict in ("slower", "faster")
+        return is_sound and span in self.speeds and self.speeds[span].is_change
 
     def _is_alike(self, first: Span, second: Span) -> bool:
         return self.speeds[first].verdict == self.speeds[second].verdict

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from harness.domain.status import FAILURES, RAN_ON_DEVICE, UNTESTABLE
 from harness.investigate.bisection import symptom_of
 from harness.nightly.differences import between_cells, between_runs
 from harness.nightly.past import Past, series_of
+from harness.report.places import grouped
 
 ORDER: tuple[ChangeKind, ...] = ("broke", "slower", "gone", "fixed", "faster", "changed", "new")
 OF_A_RACE = {"pass", "mismatch", "flaky"}
@@ -217,10 +217,7 @@ class _Comparer:
 
 
 def _by_series(cells: Sequence[CellResult]) -> dict[tuple[str, ...], list[CellResult]]:
-    groups = defaultdict(list)
-    for cell in sorted(cells, key=_order):
-        groups[series_of(cell)].append(cell)
-    return dict(groups)
+    return grouped(sorted(cells, key=_order), series_of)
 
 
 def _order(cell: CellResult) -> Any:

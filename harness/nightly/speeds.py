@@ -56,9 +56,7 @@ def with_speeds(
                     notes.append(
                         f"{pairing.cell.id} may have changed speed, which is unconfirmed: {error.cause}."
                     )
-    found = [
-        _change(pairing, speed, new) for pairing, speed in speeds if speed.verdict in ("slower", "faster")
-    ]
+    found = [_change(pairing, speed, new) for pairing, speed in speeds if speed.is_change]
     told = {change.id for change in found}
     changes = [*found, *(each for each in comparison.diff.changes if each.id not in told)]
     return comparison.diff.model_copy(

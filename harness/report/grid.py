@@ -125,7 +125,7 @@ def _speed_marks(latency: Latency | None) -> Iterator[str]:
     if latency is None:
         return
     change = latency.versus_previous
-    if change is not None and change.verdict in ("slower", "faster") and change.ratio > 0:
+    if change is not None and change.is_change and change.ratio > 0:
         factor = max(change.ratio, 1 / change.ratio)
         yield f"{factor:.{1 if factor >= 1.1 else 2}f}x {change.verdict}"
     if latency.versus_cpu is not None and latency.versus_cpu.verdict == "slower":

@@ -53,7 +53,7 @@ def _precisions(cell: CellResult, other: CellResult) -> str:
 def _changes(timed: Timed) -> Iterator[str]:
     for cell, latency in timed.values():
         speed = latency.versus_previous
-        if speed and speed.verdict in ("slower", "faster") and speed.against in timed:
+        if speed and speed.is_change and speed.against in timed:
             other = timed[speed.against][0]
             text = f"{cell.case} is {factor(speed)} in {_where(cell)}, than in {other.version}."
             yield text + _precisions(cell, other)

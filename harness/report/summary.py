@@ -45,8 +45,9 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
     for _, cells in groupby(run.cells, lambda cell: cell.case):
         series: dict[str, list[CellResult]] = defaultdict(list)
         for cell in sorted(cells, key=lambda cell: versions.sort_key(cell.version)):
-            series[column(cell)].append(cell)
-            counts[column(cell), cell.version or cell.requested][cell.status] += 1
+            where = column(cell)
+            series[where].append(cell)
+            counts[where, cell.version or cell.requested][cell.status] += 1
             speed = cell.latency.versus_previous if cell.latency else None
             unclear += speed is not None and speed.verdict == "unclear"
             if cell.status in UNTESTABLE:
@@ -132,7 +133,7 @@ def _speeds(series: dict[str, list[CellResult]]) -> Iterator[Row]:
             (cell.latency.versus_previous, cell.latency.versus_cpu) if cell.latency else (None, None)
         )
         lead = [cell.case, where, str(cell.version)]
-        if previous and previous.verdict in ("slower", "faster"):
+        if previous and previous.is_change:
             yield [*lead, factor(previous), releases.get(previous.against, previous.against)]
         if cpu and cpu.verdict == "slower":
             yield [*lead, factor(cpu), "the CPU"]

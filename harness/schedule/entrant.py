@@ -76,7 +76,7 @@ class Entrant:
     def latency(self) -> Latency | None:
         if not self.laps:
             return None
-        samples = [sample for lap in self.laps for sample in lap.samples_ms]
+        samples = self._samples_ms()
         middle, p90, p99 = np.percentile(samples, [50, 90, 99])
         _, low, high = estimate(list(map(math.log, self.medians_ms)))
         compiled = [lap.compile_ms for lap in self.laps if lap.compile_ms is not None]
@@ -99,9 +99,12 @@ class Entrant:
     def files(self) -> dict[str, str | Path]:
         if not self.laps:
             return self.evidence
-        samples = [sample for lap in self.laps for sample in lap.samples_ms]
+        samples = self._samples_ms()
         rounds = json.dumps(list(map(asdict, self.laps)))
         return {**self.evidence, "samples-ms.json": json.dumps(samples), "rounds.json": rounds}
+
+    def _samples_ms(self) -> list[float]:
+        return [sample for lap in self.laps for sample in lap.samples_ms]
 
     def _look_again(self, outcome: Outcome) -> bool:
         """Whether its files are now evidence, and must be kept."""

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from harness.domain.plan import shown_address
 from harness.errors import BadInput
-from harness.hashing import hash_files
+from harness.files import hash_files
 
 TIMEOUT_S = (10.0, 60.0)
 

@@ -7,17 +7,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from harness.cases.onnx_model import shape_conflict
+from harness.cases.formats.onnx import shape_conflict
 from harness.cases.tensors.common import UNNAMED, Untyped
-from harness.domain.case import CODE_FORMATS, Model, Tensor, TensorSpec, describe_shape
+from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
+from harness.domain.model_formats import PADDLE_PDMODEL, PADDLE_PIR, SCRIPT
 from harness.errors import BadInput, suggest
 
 
 def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
-    if model.format == "script" and UNNAMED in given:
+    if model.format == SCRIPT and UNNAMED in given:
         hint = "Write `inputs: {NAME: FILE}`, or save them with numpy.savez(FILE, NAME=array)."
         raise BadInput(f"{source} does not name its arrays, and a script takes them by name", hint)
-    if model.format in CODE_FORMATS:
+    if not model.format.has_signature:
         return {name: _for_code(name, tensor, model, notes) for name, tensor in given.items()}
     required = [spec for spec in model.inputs if not spec.optional]
     given = _named(given, required, source)
@@ -46,7 +47,7 @@ def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[
 
 def _for_code(name: str, tensor: Tensor, model: Model, notes: list[str]) -> Tensor:
     """A module's weights are float32, and float64 is numpy's habit. A script gets what it is given."""
-    if tensor.dtype == np.float64 and (model.format != "script" or isinstance(tensor, Untyped)):
+    if tensor.dtype == np.float64 and (model.format != SCRIPT or isinstance(tensor, Untyped)):
         return _safely_cast(tensor, TensorSpec(name, np.dtype(np.float32), None), "input", notes)
     return tensor
 
@@ -84,12 +85,16 @@ def _check_indices(tensor: Tensor, spec: TensorSpec, source: str) -> None:
 def fit_expected(
     given: dict[str, Tensor], model: Model, source: str, notes: list[str], names: Sequence[str]
 ) -> dict[str, Tensor]:
-    if model.format in CODE_FORMATS and given:
+    if not model.format.has_signature and given:
         in_order = {f"arr_{i}": names[i] if i < len(names) else f"output_{i}" for i in range(len(given))}
         return {in_order.get(name, name): tensor for name, tensor in given.items()}
     specs = {spec.name: spec for spec in model.outputs}
     # Paddle makes up output names when it saves a model.
-    if model.format in ("pdmodel", "pir") and len(given) == len(specs) and not given.keys() & specs.keys():
+    if (
+        model.format in (PADDLE_PDMODEL, PADDLE_PIR)
+        and len(given) == len(specs)
+        and not given.keys() & specs.keys()
+    ):
         given = dict(zip(specs, given.values(), strict=True))
     given = _named(given, model.outputs, source)
     if not given:

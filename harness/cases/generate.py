@@ -18,7 +18,7 @@ import numpy as np
 
 from harness.cases.normal import standard_normal
 from harness.cases.tensors.common import MAX_TENSOR_BYTES
-from harness.domain.case import CODE_FORMATS, Model, Tensor, TensorSpec, describe_shape
+from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
 from harness.domain.sources import Distribution
 from harness.errors import BadInput, suggest
 
@@ -37,7 +37,7 @@ def generate_inputs(
     only: Collection[str] | None,
 ) -> dict[str, Tensor]:
     """`only` names those to make, where the rest are given."""
-    if model.format in CODE_FORMATS:
+    if not model.format.has_signature:
         model = replace(
             model,
             inputs=tuple(_declared(name, shapes, distributions) for name in {**shapes, **distributions}),
@@ -64,7 +64,7 @@ def _declared(name: str, shapes: Shapes, distributions: Mapping[str, Distributio
 
 def dynamic_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
     """The shapes chosen for the inputs that leave a choice."""
-    if model.format in CODE_FORMATS:
+    if not model.format.has_signature:
         return {name: (given,) if isinstance(given, int) else given for name, given in shapes.items()}
     declared = {spec.name: spec.shape for spec in model.inputs}
     return {name: shape for name, shape in _choose_shapes(model, shapes).items() if shape != declared[name]}

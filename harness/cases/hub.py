@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from harness.cases.onnx_model import external_data_of
+from harness.cases.formats.onnx import external_data_of
 from harness.errors import BadInput
-from harness.hashing import hash_values
+from harness.files import hash_values
 
 ADDRESS = re.compile(r"hf://(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
 WEIGHTS_SUFFIXES = {".xml": ".bin", ".pdmodel": ".pdiparams", ".json": ".pdiparams"}

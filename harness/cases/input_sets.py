@@ -14,11 +14,11 @@ from harness.cases.generate import BLOCK, generate_inputs
 from harness.cases.second_inputs import names_to_vary, varied
 from harness.cases.tensors.common import Tensors
 from harness.cases.tensors.files import TensorReader
-from harness.domain.case import CODE_FORMATS, Case, Model, Tensor, describe_shape, open_tensor
+from harness.domain.case import Case, Model, Tensor, describe_shape, open_tensor
 from harness.domain.plan import CaseSpec
 from harness.domain.sources import InputSet, TensorSource, files_of
 from harness.errors import BadInput, placing
-from harness.hashing import hash_files, hash_values
+from harness.files import hash_files, hash_values
 
 
 def reading(spec: CaseSpec, key: str) -> AbstractContextManager[None]:
@@ -46,11 +46,11 @@ class SetWriter:
         if reader.pictures:
             reader.pictures[0].save(photo := self._new_file(".png"))
         model = self.model
-        if model.format in CODE_FORMATS:
+        if not model.format.has_signature:
             # A lone array that has no name is for the one output, whatever that is called.
             lone = ("output_0",) if list(expected[0]) == ["output_0"] else ()
             is_sorted = isinstance(given.inputs, Path) and given.inputs.suffix == ".safetensors"
-            has_order = not is_sorted or self.signature.format not in CODE_FORMATS
+            has_order = not is_sorted or self.signature.format.has_signature
             self.model = replace(model, output_names=model.output_names or lone, inputs_have_order=has_order)
         label = ", ".join(path.name for path in files_of(given.inputs)[:1]) or f"seed {given.seed}"
         return [
@@ -68,7 +68,7 @@ class SetWriter:
         if made:
             shapes = ", ".join(f"{name} {describe_shape(tensor.shape)}" for name, tensor in made.items())
             notes.append(f"inputs were generated with seed {given.seed}: {shapes}")
-        elif given.inputs is None and self.signature.format in ("module", "program"):
+        elif given.inputs is None and self.signature.format.is_pytorch:
             hint = "Give `inputs`, or `shapes` such as {x: [1, 3, 224, 224]} (--shape x=1,3,224,224)."
             raise BadInput("a PyTorch model does not say what it takes", hint, spec.where("module"))
         with reading(spec, "shapes" if given.inputs is None else "inputs"):

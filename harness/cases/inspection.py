@@ -10,11 +10,10 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import harness
-from harness.atomic import write_atomically
 from harness.domain.plan import CaseSpec, Plan
 from harness.domain.sources import files_of
 from harness.errors import BadInput
-from harness.hashing import hash_values
+from harness.files import hash_values, write_atomically
 
 
 def inspect_cases(

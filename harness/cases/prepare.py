@@ -8,16 +8,17 @@ from pathlib import Path
 
 from harness.cases.downloads import fetch
 from harness.cases.files import check_file
+from harness.cases.formats import download_folder, open_model
 from harness.cases.input_sets import SetWriter, reading
-from harness.cases.models import download_folder, open_model
-from harness.domain.case import CODE_FORMATS, Case, Model
+from harness.domain.case import Case, Model
+from harness.domain.model_formats import ONNX, TORCH_MODULE, TORCH_PROGRAM
 from harness.domain.plan import CaseSpec, is_url
 from harness.domain.sources import EVERY_OUTPUT
 from harness.errors import BadInput, suggest
-from harness.hashing import hash_files, hash_values
+from harness.files import hash_files, hash_values
 
 # The one that the reference is taken from comes first.
-BEST_WITNESS = ("module", "program", "onnx")
+BEST_WITNESS = (TORCH_MODULE, TORCH_PROGRAM, ONNX)
 MOST_SETS = 100
 
 
@@ -31,7 +32,7 @@ def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
     with reading(spec, "compare"):
         _check_comparisons(spec, model)
     hashes = {"model": hash_files([model.path, *model.weights])}
-    hashes |= {f"model.{each.format}": hash_files([each.path, *each.weights]) for each in others}
+    hashes |= {f"model.{each.format.name}": hash_files([each.path, *each.weights]) for each in others}
     hashes |= {"files": hash_files(spec.files)} if spec.files else {}
     if exotic := [each.name for each in model.inputs if each.dtype is None and not each.optional]:
         obstacle = f"input '{exotic[0]}' is not a tensor of a type that numpy has"
@@ -44,8 +45,8 @@ def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
         obstacle = f"output '{exotic[0]}' is not a tensor of a type that numpy has"
         return Case(spec, model, {}, None, {}, 1.0, hashes, obstacle=obstacle)
     # Code has no signature, but another format of the same network does.
-    signature = next((each for each in (model, *others) if each.format not in CODE_FORMATS), model)
-    if model.format in CODE_FORMATS:
+    signature = next((each for each in (model, *others) if each.format.has_signature), model)
+    if not model.format.has_signature:
         model = replace(model, output_names=spec.outputs or tuple(each.name for each in signature.outputs))
     writer = SetWriter(spec, model, signature, folder, hashes)
     first, *further = [case for each in spec.input_sets for case in writer.cases(each)]
@@ -53,7 +54,7 @@ def prepare_case(spec: CaseSpec, folder: Path, downloads: Path) -> Case:
         cause = f"this case has {len(further) + 1} input sets, past the limit of {MOST_SETS}"
         raise BadInput(cause, "Split it.", spec.where("inputs"))
     notes = [note for case in (first, *further) for note in case.notes]
-    if any(each.format in CODE_FORMATS for each in (model, *others)):
+    if any(not each.format.has_signature for each in (model, *others)):
         notes.append(f"this case runs the code in {model.path.name}")
     return replace(
         first,
@@ -72,12 +73,12 @@ def _open_models(spec: CaseSpec, downloads: Path) -> list[Model]:
         open_model(source, downloads, spec.code, spec.remote_files)
         for source in (spec.model, *spec.other_models)
     ]
-    formats = [model.format for model in models]
+    formats = [model.format.name for model in models]
     if repeated := [each for each in formats if formats.count(each) > 1]:
         raise BadInput(
             f"two of these are in one format, {repeated[0]}", "Give each network a case of its own."
         )
-    _check_alike([model for model in models if model.format not in CODE_FORMATS])
+    _check_alike([model for model in models if model.format.has_signature])
     return sorted(models, key=lambda model: (*BEST_WITNESS, model.format).index(model.format))
 
 

@@ -35,8 +35,8 @@ def bisect(
     Exits 0 with an answer, 1 without one, and 2 for bad input.
     """
     from harness.investigate.bisection import bisect_releases
-    from harness.investigate.speed_search import bisect_speed
-    from harness.investigate.timeline import Timeline
+    from harness.investigate.latency_bisection import bisect_speed
+    from harness.investigate.releases import ReleaseList
     from harness.report.investigations import render_bisection
 
     typed, selectors = split_versions(only)
@@ -44,11 +44,11 @@ def bisect(
         if bench.series.holds_one_release:
             hint = "Put {version} in its `image` or `interpreter`, or pick a block that installs wheels."
             raise BadInput(f"the block '{bench.series.block.label}' holds just one release", hint)
-        timeline = Timeline(bench.series, bench.lab.engine)
+        timeline = ReleaseList(bench.series, bench.backend.engine)
         good, bad = good and timeline.find(good, "--good"), bad and timeline.find(bad, "--bad")
         if good is not None and good == bad:
             raise BadInput(f"{good} is given as both good and bad", "Leave out --good.", Location("--good"))
-        bench.referee.trusted = bench.series.cell(good) if good else None
+        bench.references.trusted = bench.series.cell(good) if good else None
         entries = timeline.entries([end for end in (good, bad) if end], [*within, *typed])
         if latency:
             found = bisect_speed(bench, entries, good or None, bad or None, everything, time_budget)

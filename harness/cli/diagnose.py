@@ -52,7 +52,7 @@ def diagnose(
     Exits 0 with a reproducer that works, 1 without one, and 2 for bad input.
     """
     from harness.investigate.diagnosis import Request, diagnose_cell
-    from harness.investigate.timeline import Timeline
+    from harness.investigate.releases import ReleaseList
     from harness.matrix.series import only_version
     from harness.report.investigations import render_diagnosis
     from harness.reproducer.folder import check_destination
@@ -67,7 +67,7 @@ def diagnose(
         named = typed[0] if typed else only_version(series)
         entries = None
         if not series.holds_one_release:
-            timeline = Timeline(series, bench.lab.engine)
+            timeline = ReleaseList(series, bench.backend.engine)
             named = timeline.find(named, "--version")
             entries = timeline.entries([named], within)
         found = diagnose_cell(bench, Request(named, entries, out, budget, skip))

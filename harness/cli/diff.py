@@ -11,9 +11,9 @@ from harness.cli import options
 from harness.cli.archive_limits import archive_limits
 
 if TYPE_CHECKING:
+    from harness.domain.progress import Progress
     from harness.domain.results import Run
     from harness.nightly.workbench import Workbench
-    from harness.schedule.progress import Progress
 
 
 @click.command(short_help="List what changed between two runs.")
@@ -61,9 +61,9 @@ def diff(
 @contextmanager
 def _workbench(run: Run, progress: Progress) -> Iterator[Workbench]:
     from harness.cli.planned import replanned
+    from harness.execution.local import open_lab
     from harness.nightly.workbench import Workbench
-    from harness.schedule.premises import open_lab
 
     planned = replanned(run.header)
-    with open_lab(planned.cache, progress) as lab:
-        yield Workbench(planned.series, lab, lab.scratch, progress)
+    with open_lab(planned.cache, progress) as backend:
+        yield Workbench(planned.series, backend, backend.scratch, progress)

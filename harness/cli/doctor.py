@@ -12,7 +12,7 @@ def doctor(output_format: str) -> None:
     from dataclasses import asdict
 
     from harness.envs.cache import Cache
-    from harness.envs.checkup import check_up
+    from harness.envs.doctor import check_up
     from harness.report.formats import render_checks
 
     click.echo(render_checks([asdict(check) for check in check_up(Cache())], output_format))

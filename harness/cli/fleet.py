@@ -10,7 +10,7 @@ import click
 from harness.cli.options import Command, stacked
 
 if TYPE_CHECKING:
-    from harness.schedule.premises import LabMaker
+    from harness.execution.local import LabMaker
 
 PEM = click.Path(exists=True, dir_okay=False)
 
@@ -43,10 +43,10 @@ def fleet_options(command: Command) -> Command:
 
 def lab_maker(fleet: tuple[str, ...] | None) -> LabMaker:
     if not fleet:
-        from harness.schedule.lab import Lab
+        from harness.execution.local import Backend
 
-        return Lab
-    from harness.fleet.connection import Address
-    from harness.fleet.lab import FleetLab
+        return Backend
+    from harness.execution.dask.backend import DaskBackend
+    from harness.execution.dask.connection import Address
 
-    return partial(FleetLab, Address(*fleet))
+    return partial(DaskBackend, Address(*fleet))

@@ -22,7 +22,6 @@ SCHEMA_FILE = "matrix.schema.json"
 @options.model_options
 def init(model: str, out: Path, force: bool, **model_options: Any) -> None:
     """Write a matrix file for MODEL, with the JSON Schema for editors beside it."""
-    from harness.atomic import write_atomically
     from harness.cases.generate import dynamic_shapes
     from harness.cases.inspection import inspect_cases
     from harness.cli.progress import warn
@@ -30,6 +29,7 @@ def init(model: str, out: Path, force: bool, **model_options: Any) -> None:
     from harness.envs.cache import Cache
     from harness.envs.catalog import Catalog
     from harness.envs.index_settings import user_indexes
+    from harness.files import write_atomically
     from harness.matrix.bare_model import ModelOptions
     from harness.matrix.planning import make_plan
     from harness.matrix.schema import json_schema

@@ -58,15 +58,15 @@ def nightly(
     """
     from harness.cli.planned import plan_from
     from harness.cli.progress import showing_progress
+    from harness.engine.run import RunOptions, execute
     from harness.envs.cache import Cache
+    from harness.execution.local import open_lab
     from harness.nightly.night import NightOptions, review, taking_turns
     from harness.nightly.webhook import Webhook
     from harness.nightly.workbench import Workbench
     from harness.report.diffs import render_diff
     from harness.report.findings import tally
     from harness.report.page_parts import Page
-    from harness.schedule.premises import open_lab
-    from harness.schedule.session import RunOptions, execute
 
     hook = Webhook(webhook, webhook_format, webhook_timeout) if webhook else None
     if hook:
@@ -75,15 +75,15 @@ def nightly(
     with (
         showing_progress() as progress,
         taking_turns(results, night.out, progress),
-        open_lab(Cache(), progress, lab_maker(fleet)) as lab,
+        open_lab(Cache(), progress, lab_maker(fleet)) as backend,
     ):
-        lab.refresh_images()
+        backend.refresh_images()
         planned = plan_from(**planning)
         wanted = RunOptions(results, planned.arguments, jobs, not no_timing, time_budget, nightly=True)
-        run = execute(planned.plan, wanted, lab, planned.catalog, progress)
+        run = execute(planned.plan, wanted, backend, planned.catalog, progress)
         if run.nothing_judged:
             progress.warn("no cell could be judged tonight; the report says why")
-        diff = review(run, Workbench(planned.series, lab, Path(run.folder), progress), night)
+        diff = review(run, Workbench(planned.series, backend, Path(run.folder), progress), night)
     click.echo(render_diff(diff, output_format))
     if output_format in ("table", "markdown"):
         page = Page(output_format)

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import click
 
+from harness.domain.progress import Progress
 from harness.domain.results import CellResult
 from harness.report.text import one_line
-from harness.schedule.progress import Progress
 
 
 def warn(text: str) -> None:

@@ -52,13 +52,13 @@ def run(
         click.echo(render_plan([cell.identity() for cell in plan.cells], output_format))
         return 0
     import_numpy()
-    from harness.schedule.premises import open_lab
-    from harness.schedule.session import Interrupted, RunOptions, execute
+    from harness.engine.run import Interrupted, RunOptions, execute
+    from harness.execution.local import open_lab
 
     wanted = RunOptions(results, planned.arguments, jobs, not no_timing, time_budget, resume, strict)
     try:
-        with showing_progress() as progress, open_lab(planned.cache, progress, lab_maker(fleet)) as lab:
-            finished = execute(plan, wanted, lab, planned.catalog, progress)
+        with showing_progress() as progress, open_lab(planned.cache, progress, lab_maker(fleet)) as backend:
+            finished = execute(plan, wanted, backend, planned.catalog, progress)
     except Interrupted as stop:
         click.echo(f"Interrupted. The finished cells are in {stop.folder}; add --resume to go on.", err=True)
         raise click.Abort from None

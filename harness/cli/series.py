@@ -73,10 +73,10 @@ def bench_for(
     from harness.envs.cache import Cache
     from harness.envs.catalog import Catalog
     from harness.envs.index_settings import user_indexes
+    from harness.execution.local import open_lab
     from harness.investigate.bench import open_bench
     from harness.matrix.bare_model import ModelOptions
     from harness.matrix.series import SeriesOptions, choose_series
-    from harness.schedule.premises import open_lab
 
     cache, indexes = Cache(), user_indexes()
     catalog = Catalog(cache.listings, warn)
@@ -95,8 +95,8 @@ def bench_for(
     series = replace(series, plan=series.plan.with_timeout(timeout))
     with (
         showing_progress() as progress,
-        open_lab(cache, progress, lab_maker(fleet)) as lab,
-        open_bench(series, lab, results, progress, jobs) as bench,
+        open_lab(cache, progress, lab_maker(fleet)) as backend,
+        open_bench(series, backend, results, progress, jobs) as bench,
     ):
         yield bench
 

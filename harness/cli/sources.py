@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.domain.model_formats import ONNX
 from harness.domain.packages import Indexes, ReleaseSource
 from harness.envs.cache import Cache
 from harness.envs.hardware import describe_host, is_certain
@@ -43,7 +44,7 @@ def open_source(
 def open_bare_model(
     source: str, options: ModelOptions, cache: Cache, indexes: Indexes, releases: ReleaseSource
 ) -> tuple[Document, Model]:
-    from harness.cases.models import open_model
+    from harness.cases.formats import open_model
 
     model, host = open_model(source, cache.models), describe_host()
     document = model_document(
@@ -58,7 +59,7 @@ def _open_folder(source: str, options: ModelOptions, indexes: Indexes, releases:
         raise BadInput(cause, "Leave them out.", Location(source))
     cases, host = find_cases(Path(source), options.tolerance), describe_host()
     document = model_document(
-        "model.onnx", "onnx", options, indexes, releases, lambda kind: is_certain(kind, host)
+        "model.onnx", ONNX, options, indexes, releases, lambda kind: is_certain(kind, host)
     )
     return replace(document, source=Path(source), found_cases=cases)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from harness.domain.model_formats import ModelFormat
 from harness.domain.plan import CaseSpec
 from harness.domain.status import Precision
 
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Tensor: TypeAlias = "NDArray[Any]"
-ModelFormat = Literal["onnx", "ir", "pdmodel", "pir", "module", "program", "script"]
-CODE_FORMATS = ("module", "program", "script")
-"""They have no signature that can be read without running them."""
 Axis = int | str | None
 """A fixed length, the name of a dynamic axis, or an unnamed dynamic axis."""
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from harness.domain.status import FAILURES, INCONCLUSIVE, Lack, Placement, Precision, Status
 
 SCHEMA = 1
+UnjudgedReason = Literal["not-a-tensor", "no-reference"]
 Speed = Literal["slower", "faster", "same", "unclear"]
 
 
@@ -60,6 +61,8 @@ class OutputResult(Record):
     status: Status
     symptoms: list[str] = []
     detail: str | None = None
+    reason: UnjudgedReason | None = None
+    """Why the output is `unjudged`, as a code that a program can test."""
     shape: list[int] | None = None
     dtype: str | None = None
     wrong_elements: int | None = None

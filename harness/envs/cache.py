@@ -13,7 +13,7 @@ from pathlib import Path
 import platformdirs
 
 from harness.errors import BadInput, Location
-from harness.locks import lock, try_lock
+from harness.files import lock, try_lock
 
 VARIABLE = "INFERMATRIX_CACHE"
 

@@ -14,11 +14,10 @@ from packaging.tags import platform_tags
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from harness import versions
-from harness.atomic import write_atomically
 from harness.domain.packages import Indexes, Release, Wheel
 from harness.envs.listings import ListedFile, Source, list_files, local_page
 from harness.errors import Unavailable
-from harness.hashing import hash_files, hash_values
+from harness.files import hash_files, hash_values, write_atomically
 
 
 class Catalog:

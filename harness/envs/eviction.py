@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.envs.cache import Cache, disk_usage, file_sizes
 from harness.errors import BadInput, Location
-from harness.locks import try_lock
+from harness.files import try_lock
 
 VARIABLE = "INFERMATRIX_CACHE_LIMIT"
 DEFAULT = "50g"

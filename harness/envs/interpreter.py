@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Mapping
 
 from harness.domain.plan import InterpreterSpec
-from harness.envs.client import Hello
-from harness.envs.environment import Environment, release_held
-from harness.envs.local import LocalSite
+from harness.envs.base import Environment, release_held
+from harness.envs.local_transport import LocalTransport
 from harness.envs.processes import Processes
+from harness.envs.transport import WorkerInfo
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 
@@ -28,13 +28,13 @@ class Interpreter(Environment):
         if shutil.which(self._spec.path) is None:
             raise Unavailable(f"there is no interpreter at {self._spec.path}")
 
-    def site(self, variables: Mapping[str, str]) -> LocalSite:
+    def transport(self, variables: Mapping[str, str]) -> LocalTransport:
         # PYTHONPATH and LD_LIBRARY_PATH stay, since a source build is found through them.
         inherited = dict(os.environ)
         for name in filter(inherited.get, ("PYTHONPATH", "LD_LIBRARY_PATH")):
             inherited[name] = os.pathsep.join(map(os.path.abspath, inherited[name].split(os.pathsep)))
         merged = {**inherited, **self._framework.variables, **variables}
-        return LocalSite(self._spec.path, self._framework.adapter, merged, self._processes)
+        return LocalTransport(self._spec.path, self._framework.adapter, merged, self._processes)
 
-    def release_in(self, hello: Hello) -> tuple[str, str]:
-        return release_held(hello, self._framework, self._spec.version, self._spec.path)
+    def release_in(self, info: WorkerInfo) -> tuple[str, str]:
+        return release_held(info, self._framework, self._spec.version, self._spec.path)

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from harness.domain.plan import VirtualEnvSpec
 from harness.envs.index_settings import without_credentials
 from harness.envs.pythons import Python, wheels_for
+from harness.files import hash_files, hash_values
 from harness.frameworks import FRAMEWORKS
-from harness.hashing import hash_files, hash_values
 
 
 @dataclass(frozen=True)

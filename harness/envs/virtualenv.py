@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import IO
 
 from harness.domain.plan import VirtualEnvSpec
+from harness.envs.base import Environment
 from harness.envs.cache import Cache, disk_usage
-from harness.envs.client import Hello
-from harness.envs.environment import Environment
 from harness.envs.index_settings import without_credentials
 from harness.envs.installer import Installer
-from harness.envs.local import LocalSite
+from harness.envs.local_transport import LocalTransport
 from harness.envs.pythons import choose_python
 from harness.envs.recipe import Recipe, write_recipe
+from harness.envs.transport import WorkerInfo
 from harness.errors import Unavailable
+from harness.files import lock, try_lock
 from harness.frameworks import FRAMEWORKS
-from harness.locks import lock, try_lock
 
 RECIPE_FILE = "recipe.json"
 # These would let the caller's packages in, or make every start compile the framework again.
@@ -68,23 +68,23 @@ class VirtualEnv(Environment):
         self.prepare()
         return self._is_fresh
 
-    def site(self, variables: Mapping[str, str]) -> LocalSite:
+    def transport(self, variables: Mapping[str, str]) -> LocalTransport:
         inherited = {name: value for name, value in os.environ.items() if name not in CALLER_ONLY}
         merged = {**inherited, **self._framework.variables, **variables}
-        return LocalSite(str(_python_in(self._folder)), self._framework.adapter, merged, self._processes)
+        return LocalTransport(str(_python_in(self._folder)), self._framework.adapter, merged, self._processes)
 
-    def release_in(self, hello: Hello) -> tuple[str, str]:
+    def release_in(self, info: WorkerInfo) -> tuple[str, str]:
         release = self._spec.release
         # Two distributions of one framework overwrite each other's files.
         rivals = [
-            name for name in self._framework.packages if name in hello.packages and name != release.package
+            name for name in self._framework.packages if name in info.packages and name != release.package
         ]
         if rivals:
             raise Unavailable(
                 f"the requirements put {rivals[0]} beside {self.label}, and they overwrite each other"
             )
-        if not Path(hello.module_file).resolve().is_relative_to(self._folder.resolve()):
-            raise Unavailable(f"{hello.module_file} was imported in place of {self.label}")
+        if not Path(info.module_file).resolve().is_relative_to(self._folder.resolve()):
+            raise Unavailable(f"{info.module_file} was imported in place of {self.label}")
         return release.package, release.version
 
     def provenance(self) -> dict[str, str | None]:

@@ -10,27 +10,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from harness.cases.cache import CaseCache
 from harness.domain.case import Case, Reference
-from harness.domain.formats import in_format, model_for
-from harness.domain.outcome import Outcome, Purpose
+from harness.domain.format_matching import in_format, model_for
+from harness.domain.job import Outcome, Purpose
 from harness.domain.plan import Cell
+from harness.domain.progress import Progress
 from harness.domain.results import CellResult, Failure
 from harness.domain.sources import files_of
+from harness.engine import recording
+from harness.engine.benchmark import Benchmark
+from harness.engine.check import Checked, check_cell, with_evidence
+from harness.engine.dispatch import threads
+from harness.engine.keys import case_key, cell_key, is_reusable
+from harness.engine.latency import can_be_timed
+from harness.engine.reference import ReferenceResolver
+from harness.engine.run import header_for
 from harness.errors import Unavailable
-from harness.judge.verdict import NEVER_JUDGED, Verdict
+from harness.execution.local import Backend, import_ahead
+from harness.judge.verdict import Verdict
 from harness.matrix.series import Series
-from harness.schedule import recording
-from harness.schedule.checking import Checked, check_cell
-from harness.schedule.dispatch import threads
-from harness.schedule.entrant import Entrant
-from harness.schedule.evidence import with_evidence
-from harness.schedule.keys import case_key, cell_key, is_reusable
-from harness.schedule.lab import Lab, import_ahead
-from harness.schedule.progress import Progress
-from harness.schedule.referee import Referee
-from harness.schedule.session import header_for
-from harness.schedule.shelf import Shelf
-from harness.schedule.timing import can_be_timed
 from harness.store.reader import run_folders, stored_cell
 from harness.store.writer import RunWriter, new_run_folder
 
@@ -53,7 +52,7 @@ class Bench:
         self,
         series: Series,
         case: Case,
-        lab: Lab,
+        backend: Backend,
         open_writer: Callable[[], RunWriter],
         progress: Progress,
         earlier: Sequence[Path],
@@ -64,10 +63,10 @@ class Bench:
         self.hashes = dict(case.hashes)
         self.series = series
         self.framework = series.block.framework
-        self.lab = lab
+        self.backend = backend
         self.progress = progress
         self._open_writer = open_writer
-        self.referee = Referee(series.plan, lab, series.source)
+        self.references = ReferenceResolver(series.plan, backend, series.source)
         self._case = case
         self._earlier = earlier
         self._jobs = jobs
@@ -85,13 +84,13 @@ class Bench:
 
     @cached_property
     def _reference(self) -> Reference:
-        reference = self.referee.reference(self._case)
-        self.lab.rest()
+        reference = self.references.reference(self._case)
+        self.backend.stop_idle()
         return reference
 
     @cached_property
     def _case_key(self) -> str:
-        return case_key(self._case, self._reference, self.lab.host)
+        return case_key(self._case, self._reference, self.backend.host)
 
     @property
     def user_files(self) -> list[Path]:
@@ -116,15 +115,15 @@ class Bench:
 
     def placed(self, cell: Cell) -> Cell:
         """In a fleet, every release of the series goes to one kind of machine."""
-        return self.lab.placed(replace(cell, machine=cell.machine or self._machine))
+        return self.backend.placed(replace(cell, machine=cell.machine or self._machine))
 
     def new_folder(self) -> Path:
-        folder = self.lab.scratch / uuid.uuid4().hex
+        folder = self.backend.scratch / uuid.uuid4().hex
         folder.mkdir()
         return folder
 
     def _can_run(self, cell: Cell) -> bool:
-        return self.lab.obstacle(self.placed(cell), self._case) is None
+        return self.backend.obstacle(self.placed(cell), self._case) is None
 
     def first_checks(self, cells: Sequence[Cell]) -> list[CellResult]:
         """Side by side, and stored. An earlier run's cell serves if its key still holds."""
@@ -132,15 +131,15 @@ class Bench:
         if any(self._can_run(cell) for cell in cells):
             import_ahead(cells, [self._case.spec])
             _ = self._case_key, self.subject
-        with threads(self._jobs, self.lab.stop) as executor:
+        with threads(self._jobs, self.backend.stop) as executor:
             return list(executor.map(self._first_check, cells))
 
-    def entrant(self, cell: Cell, result: CellResult) -> Entrant | None:
+    def entrant(self, cell: Cell, result: CellResult) -> Benchmark | None:
         """None if it can't be timed."""
         with suppress(Unavailable):
             if can_be_timed(result):
-                station = self.lab.timing_station(self.placed(cell))
-                return Entrant(cell, result, station, self.subject.case, self.subject.reference)
+                executor = self.backend.timing_executor(self.placed(cell))
+                return Benchmark(cell, result, executor, self.subject.case, self.subject.reference)
         return None
 
     def check(self, cell: Cell, subject: Subject | None = None, purpose: Purpose = "repeat") -> CellResult:
@@ -157,12 +156,12 @@ class Bench:
         """For a caller that needs the log or the tensors, which last only while `read` runs."""
         cell = self.placed(cell)
         try:
-            if failure := self.lab.obstacle(cell, subject.case if subject else self._case):
+            if failure := self.backend.obstacle(cell, subject.case if subject else self._case):
                 checked = self._failed(cell, failure)
             else:
                 subject = subject or self.subject
-                station = self.lab.station_of(cell)
-                checked = check_cell(cell, subject.case, subject.reference, station, purpose)
+                executor = self.backend.executor_for(cell)
+                checked = check_cell(cell, subject.case, subject.reference, executor, purpose)
         except Unavailable as error:
             checked = self._failed(cell, recording.failure_from(error))
         try:
@@ -170,8 +169,8 @@ class Bench:
         finally:
             checked.outcome.discard()
 
-    def rest(self, cell: Cell) -> None:
-        self.lab.rest_after(self.placed(cell))
+    def stop_idle(self, cell: Cell) -> None:
+        self.backend.rest_after(self.placed(cell))
 
     def _first_check(self, cell: Cell) -> CellResult:
         if cell.id in self._stored:
@@ -179,7 +178,7 @@ class Bench:
         key = None
         if self._can_run(cell):
             with suppress(Unavailable):
-                key = cell_key(cell, self._case_key, self.lab.station_of(self.placed(cell)).fingerprint)
+                key = cell_key(cell, self._case_key, self.backend.executor_for(self.placed(cell)).fingerprint)
 
         def store(checked: Checked) -> CellResult:
             result, files = with_evidence(checked)
@@ -187,7 +186,7 @@ class Bench:
 
         result = self._reused(cell, key) or self.examine(cell, None, store)
         result = self._stored[cell.id] = _on_what_is_known(result)
-        self.rest(cell)
+        self.stop_idle(cell)
         self.progress.advance(result)
         return result
 
@@ -202,13 +201,15 @@ class Bench:
 
     def _failed(self, cell: Cell, failure: Failure) -> Checked:
         outcome = Outcome(self.new_folder(), failure.message if "\n" in failure.message else "", failure)
-        result = recording.record_failure(cell, failure, self.lab.host_of(cell))
+        result = recording.record_failure(cell, failure, self.backend.host_of(cell))
         return Checked(result, outcome, Verdict(result.status), self._case, Reference(""))
 
 
 def _on_what_is_known(result: CellResult) -> CellResult:
     """An output that no release can be judged on must not hide those that are right in all the others."""
-    statuses = {output.status for output in result.outputs if output.detail not in NEVER_JUDGED}
+    statuses = {
+        output.status for output in result.outputs if output.reason not in ("not-a-tensor", "no-reference")
+    }
     is_right = (
         result.status == "unjudged"
         and statuses == {"pass"}
@@ -219,20 +220,27 @@ def _on_what_is_known(result: CellResult) -> CellResult:
 
 @contextmanager
 def open_bench(
-    series: Series, lab: Lab, results: Path, progress: Progress, jobs: int | None, machine: str | None = None
+    series: Series,
+    backend: Backend,
+    results: Path,
+    progress: Progress,
+    jobs: int | None,
+    machine: str | None = None,
 ) -> Iterator[Bench]:
     # A search has no way to show that two releases ran on different hardware.
-    lab.may_change_machines = False
-    shelf = Shelf(series.plan, lab.scratch / uuid.uuid4().hex, lab.cache.models, progress)
-    shelf.check_local()
-    case = shelf.case(series.case.name)
+    backend.may_change_machines = False
+    cases = CaseCache(series.plan, backend.scratch / uuid.uuid4().hex, backend.cache.models, progress)
+    cases.check_local()
+    case = cases.case(series.case.name)
     earlier = [*run_folders(results / INVESTIGATIONS)[:RUNS_SEARCHED], *run_folders(results)[:RUNS_SEARCHED]]
-    header = header_for(replace(series.plan, cells=()), shelf, lab)
+    header = header_for(replace(series.plan, cells=()), cases, backend)
     with ExitStack() as stack:
 
         def open_writer() -> RunWriter:
             return stack.enter_context(closing(RunWriter(new_run_folder(results / INVESTIGATIONS), header)))
 
-        bench = Bench(series, case, lab, open_writer, progress, earlier, jobs or lab.capacity, machine)
+        bench = Bench(
+            series, case, backend, open_writer, progress, earlier, jobs or backend.capacity, machine
+        )
         yield bench
         bench.writer.finish()

@@ -10,8 +10,8 @@ from harness.domain.results import CellResult
 from harness.domain.status import INCONCLUSIVE, UNTESTABLE, Status
 from harness.investigate import search
 from harness.investigate.bench import Bench
+from harness.investigate.releases import Entry
 from harness.investigate.search import Evidence, Goal, Trial
-from harness.investigate.timeline import Entry
 from harness.judge.support import lost_support
 from harness.matrix.series import Series
 
@@ -45,7 +45,7 @@ def bisect_releases(
         for position in positions:
             bench.progress.say(f"repeating {names[position]}")
             results[position].append(bench.check(series.cell(names[position])))
-    bench.lab.rest()
+    bench.backend.stop_idle()
     return _conclusion(bench, series, entries, goal, results)
 
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from harness.domain.investigation import Cost
 from harness.domain.plan import Cell
+from harness.engine.benchmark import Benchmark, race
 from harness.investigate.bench import Bench
 from harness.judge.speed import compare_speed
-from harness.schedule.entrant import Entrant
-from harness.schedule.race import race
 
 SECONDS_FOR_A_CELL = 2.5
 
@@ -22,14 +21,14 @@ def measure_costs(
     entrants = [each for each in (*own, usual) if each]
     pairs = [(each, usual) for each in own if each and usual]
 
-    def is_open(cure: Entrant, other: Entrant) -> bool:
+    def is_open(cure: Benchmark, other: Benchmark) -> bool:
         return compare_speed(cure.medians_ms, other.medians_ms, "").verdict == "unclear"
 
     race(entrants, lambda: pairs, SECONDS_FOR_A_CELL * len(entrants), bench.progress.say, is_open)
     return [_cost(each, usual, baseline[0] if baseline else None) if each else None for each in own]
 
 
-def _cost(cure: Entrant, usual: Entrant | None, label: str | None) -> Cost | None:
+def _cost(cure: Benchmark, usual: Benchmark | None, label: str | None) -> Cost | None:
     """The baseline may be wrong: it is what the user has today."""
     own, other = cure.latency(), usual.latency() if usual else None
     if own is None or other is None or usual is None:

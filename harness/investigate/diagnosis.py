@@ -12,16 +12,16 @@ from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.domain.status import FAILURES, UNTESTABLE
-from harness.frameworks.remedies import describe_change, overlaid
+from harness.frameworks.settings import describe_change, overlaid
 from harness.investigate import search
 from harness.investigate.bench import Bench
 from harness.investigate.bisection import bisect_releases, summary_of
 from harness.investigate.budget import Budget
 from harness.investigate.cost import measure_costs
 from harness.investigate.drafts import Drafter
+from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
 from harness.investigate.pairs import find_pairs
-from harness.investigate.suspect import WRONG_VALUES, Suspect
-from harness.investigate.timeline import Entry
+from harness.investigate.releases import Entry
 from harness.investigate.workarounds import find_workarounds, with_config
 from harness.reproducer.folder import publish
 from harness.reproducer.privacy import Redactor
@@ -61,7 +61,7 @@ def diagnose_cell(bench: Bench, request: Request) -> Diagnosis:
     )
     # A failure that changes its kind from run to run is as hard to repeat as one that comes and goes.
     is_flaky = summary.status == "flaky" or len({each.status for each in tried}) > 1
-    return _Inquiry(bench, request, Suspect(cell, failure, is_flaky), found).run()
+    return _Inquiry(bench, request, FailingCell(cell, failure, is_flaky), found).run()
 
 
 def _repeated(bench: Bench, cell: Cell) -> list[CellResult]:
@@ -75,10 +75,10 @@ def _repeated(bench: Bench, cell: Cell) -> list[CellResult]:
 
 
 class _Inquiry:
-    def __init__(self, bench: Bench, request: Request, suspect: Suspect, found: Diagnosis) -> None:
+    def __init__(self, bench: Bench, request: Request, failing: FailingCell, found: Diagnosis) -> None:
         self._bench = bench
         self._request = request
-        self._suspect = suspect
+        self._failing = failing
         self._found = found
         self._good: list[Cell] = []
         self._cure: Cell | None = None
@@ -91,7 +91,7 @@ class _Inquiry:
             self._search_releases()
         if "workarounds" not in self._request.skipped:
             self._search_workarounds()
-        self._bench.narrow(self._suspect.failure.input_set)
+        self._bench.narrow(self._failing.failure.input_set)
         self._pin_settings()
         self._write_reproducer()
         return self._found
@@ -104,7 +104,7 @@ class _Inquiry:
 
     def _try_cpu(self) -> None:
         """With the same build, and without the flags that only the device takes."""
-        cell = self._suspect.cell
+        cell = self._failing.cell
         for settings in (cell.settings, {}) if cell.device != "cpu" else ():
             on_cpu = replace(cell, device="cpu", settings=settings)
             self._update(on_cpu=self._bench.check(on_cpu).status)
@@ -124,17 +124,17 @@ class _Inquiry:
         self._good = [series.cell(each) for each in _nearest_good(releases)]
 
     def _search_workarounds(self) -> None:
-        bench, suspect = self._bench, self._suspect
+        bench, failing = self._bench, self._failing
         bench.progress.begin("trying flags", None)
-        budget = Budget(self._request.budget_s, expects_hangs=suspect.failure.status == "timeout")
-        here = find_workarounds(bench, suspect, budget)
+        budget = Budget(self._request.budget_s, expects_hangs=failing.failure.status == "timeout")
+        here = find_workarounds(bench, failing, budget)
         releases = self._found.releases
         pairs = (
             find_pairs(bench, self._request.releases or (), releases, here, budget)
             if releases and not releases.wrong_ends
             else []
         )
-        self._cure = with_config(suspect.cell, here.cures[0].config) if here.cures else None
+        self._cure = with_config(failing.cell, here.cures[0].config) if here.cures else None
         self._update(
             workarounds=[cure.config for cure in here.cures],
             cures=self._with_costs(here.cures),
@@ -149,45 +149,45 @@ class _Inquiry:
             return []
         self._bench.progress.say("timing the workarounds")
         baseline = None
-        if self._suspect.failure.status in WRONG_VALUES:
-            baseline = ("without it", self._suspect.cell)
+        if self._failing.failure.status in WRONG_VALUES:
+            baseline = ("without it", self._failing.cell)
         elif self._good:
             baseline = (f"in {self._good[0].version or self._good[0].requested} without it", self._good[0])
-        cells = [with_config(self._suspect.cell, cure.config) for cure in cures[:MOST_TIMED]]
+        cells = [with_config(self._failing.cell, cure.config) for cure in cures[:MOST_TIMED]]
         costs = measure_costs(self._bench, cells, baseline)
         timed = [cure.model_copy(update={"cost": cost}) for cure, cost in zip(cures, costs, strict=False)]
         return timed + cures[MOST_TIMED:]
 
     def _pin_settings(self) -> None:
         """Defaults follow the machine, and the reproducer must fail on the maintainer's too."""
-        suspect, framework = self._suspect, self._bench.framework
-        pins = dict(framework.full_precision(framework.device(suspect.cell.device)))
+        failing, framework = self._failing, self._bench.framework
+        pins = dict(framework.full_precision(framework.device(failing.cell.device)))
         if (
             any(cure.change == "threads=1" for cure in self._found.cures)
-            and "threads" not in suspect.cell.settings
+            and "threads" not in failing.cell.settings
         ):
-            pins["threads"] = suspect.failure.threads or self._bench.lab.host.cores
+            pins["threads"] = failing.failure.threads or self._bench.backend.host.cores
 
         def pinned(cell: Cell) -> Cell:
             return replace(cell, settings=overlaid(pins, cell.settings))
 
-        if not pins or not suspect.fails_alike(self._bench.check(pinned(suspect.cell))):
+        if not pins or not failing.fails_alike(self._bench.check(pinned(failing.cell))):
             return
         if all(
             self._bench.check(pinned(cell)).status == "pass" for cell in (*self._good, self._cure) if cell
         ):
-            if change := describe_change(suspect.cell.settings, pinned(suspect.cell).settings):
+            if change := describe_change(failing.cell.settings, pinned(failing.cell).settings):
                 self._note(
                     f"it fails with {change} too, which repro.py sets so as not to depend on the machine"
                 )
-            self._suspect = replace(suspect, cell=pinned(suspect.cell))
+            self._failing = replace(failing, cell=pinned(failing.cell))
             self._good, self._cure = list(map(pinned, self._good)), self._cure and pinned(self._cure)
 
     def _write_reproducer(self) -> None:
         bench, request, out = self._bench, self._request, self._request.out.absolute()
-        files = (*bench.user_files, bench.series.plan.source, bench.lab.cache.root)
-        redactor = Redactor([path.parent for path in files], self._suspect.cell.settings)
-        drafter = Drafter(bench, self._suspect, self._good, self._cure, self._on_cpu, redactor)
+        files = (*bench.user_files, bench.series.plan.source, bench.backend.cache.root)
+        redactor = Redactor([path.parent for path in files], self._failing.cell.settings)
+        drafter = Drafter(bench, self._failing, self._good, self._cure, self._on_cpu, redactor)
         draft = drafter.best(None if "reduction" in request.skipped else request.budget_s)
         if (part := draft.part) is None:
             self._update(not_reduced=drafter.not_reduced)
@@ -204,10 +204,10 @@ class _Inquiry:
             self._update(reduced=reduced)
         if not draft.works:
             self._note("repro.py did not do as it should in every check, so run it before you send it")
-        if (version := versions.sort_key(draft.specimen.version)).is_prerelease or version.local:
+        if (version := versions.sort_key(draft.spec.version)).is_prerelease or version.local:
             self._note(f"to install {version}, pip may need the index or folder that it came from")
         self._update(script_checks=draft.checks, reproducer=str(out), answered=draft.works)
-        publish(draft.runnable, draft.specimen, self._found, bench.lab.host, out, redactor)
+        publish(draft.runnable, draft.spec, self._found, bench.backend.host, out, redactor)
 
 
 def _nearest_good(releases: Bisection) -> list[str]:

@@ -11,10 +11,10 @@ from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.investigate.bench import Bench, Subject
 from harness.investigate.export import exported
+from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
 from harness.investigate.reduction.reducer import CannotReduce, Part, Reducer
-from harness.investigate.specimen import check_script, specimen_of
-from harness.investigate.suspect import WRONG_VALUES, Suspect
-from harness.reproducer.contents import Runnable, Specimen
+from harness.investigate.specimen import check_script, reproducer_spec
+from harness.reproducer.contents import ReproducerSpec, Runnable
 from harness.reproducer.folder import write_runnable
 from harness.reproducer.privacy import Redactor
 
@@ -23,7 +23,7 @@ MOST_DRAFTS = 3
 
 @dataclass(frozen=True)
 class Draft:
-    specimen: Specimen
+    spec: ReproducerSpec
     runnable: Runnable
     checks: list[ScriptCheck]
     part: Part | None
@@ -36,7 +36,7 @@ class Draft:
 @dataclass
 class Drafter:
     bench: Bench
-    suspect: Suspect
+    failing: FailingCell
     good: Sequence[Cell]
     cure: Cell | None
     on_cpu: Sequence[Cell]
@@ -58,25 +58,25 @@ class Drafter:
         return [*self.good, *([self.cure] if self.cure else [])] or list(self.on_cpu)
 
     def _drafts(self, budget_s: float | None) -> Iterator[Draft]:
-        bench, subject, suspect = self.bench, self.bench.subject, self.suspect
+        bench, subject, failing = self.bench, self.bench.subject, self.failing
         try:
             if budget_s is None:
                 raise CannotReduce("it was skipped")
             bench.progress.begin("reducing", None)
-            if subject.case.model.format in ("module", "program"):
-                subject, suspect = exported(bench, suspect)
+            if subject.case.model.format.is_pytorch:
+                subject, failing = exported(bench, failing)
             for part in islice(
-                Reducer(bench, subject, suspect, self._controls, budget_s).parts(), MOST_DRAFTS
+                Reducer(bench, subject, failing, self._controls, budget_s).parts(), MOST_DRAFTS
             ):
-                yield self._draft(part.subject, replace(suspect, failure=part.failure), part)
+                yield self._draft(part.subject, replace(failing, failure=part.failure), part)
         except CannotReduce as reason:
             self.not_reduced = str(reason)
-        yield self._draft(_as_it_fails(bench.subject, self.suspect.failure), self.suspect, None)
+        yield self._draft(_as_it_fails(bench.subject, self.failing.failure), self.failing, None)
 
-    def _draft(self, subject: Subject, suspect: Suspect, part: Part | None) -> Draft:
-        specimen = specimen_of(self.bench, subject, suspect, self._controls, self.cure)
-        runnable = write_runnable(specimen, self.bench.new_folder(), self.redactor)
-        return Draft(specimen, runnable, check_script(self.bench, specimen, runnable, self.good), part)
+    def _draft(self, subject: Subject, failing: FailingCell, part: Part | None) -> Draft:
+        spec = reproducer_spec(self.bench, subject, failing, self._controls, self.cure)
+        runnable = write_runnable(spec, self.bench.new_folder(), self.redactor)
+        return Draft(spec, runnable, check_script(self.bench, spec, runnable, self.good), part)
 
 
 def _as_it_fails(subject: Subject, failure: CellResult) -> Subject:

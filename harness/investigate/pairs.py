@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from harness.domain.investigation import Attempt, Bisection, Config, ListedRelease, Pairing
 from harness.domain.status import FAILURES
-from harness.frameworks.remedies import describe_change
+from harness.frameworks.settings import describe_change
 from harness.investigate.bench import Bench
 from harness.investigate.bisection import bisect_releases
 from harness.investigate.budget import Budget
-from harness.investigate.suspect import Suspect
-from harness.investigate.timeline import Entry
+from harness.investigate.failing_cell import FailingCell
+from harness.investigate.releases import Entry
 from harness.investigate.workarounds import Workarounds, find_workarounds, with_config
 
 MOST_FALSE_CURES = 2
@@ -54,7 +54,7 @@ def _pairing(bench: Bench, version: str, change: str, config: Config, without: C
     bench.progress.say(f"trying {version} with and without {change}")
     cell = bench.series.cell(version)
     status, plain = (bench.check(with_config(cell, each)).status for each in (config, without))
-    bench.rest(cell)
+    bench.stop_idle(cell)
     return Pairing(version=version, change=change, config=config, status=status, without=plain)
 
 
@@ -68,8 +68,8 @@ def _cure_after_upgrade(
         if failure.status not in FAILURES:
             continue
         bench.progress.say(f"looking for a workaround in {release.version}")
-        cures = find_workarounds(bench, Suspect(cell, failure, release.status == "flaky"), budget).cures
-        bench.rest(cell)
+        cures = find_workarounds(bench, FailingCell(cell, failure, release.status == "flaky"), budget).cures
+        bench.stop_idle(cell)
         if cures:
             first = _first_cured(bench, entries, bad, release.version, cures[0])
             yield from (

@@ -11,16 +11,16 @@ import numpy as np
 
 from harness.domain.case import open_tensor
 from harness.domain.investigation import ScriptCheck
-from harness.domain.outcome import job_for
+from harness.domain.job import job_for
 from harness.domain.plan import Cell
 from harness.domain.status import Precision
+from harness.engine.check import Checked
 from harness.errors import Unavailable
 from harness.investigate.bench import Bench, Subject
-from harness.investigate.suspect import WRONG_VALUES, Suspect
+from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
 from harness.judge.tolerance import tolerance_for
 from harness.judge.verdict import context_for
-from harness.reproducer.contents import SCRIPT, Runnable, Specimen
-from harness.schedule.checking import Checked
+from harness.reproducer.contents import SCRIPT, ReproducerSpec, Runnable
 
 FLAKY_TRIES = 8
 SCRIPT_SLACK_S = 120.0
@@ -35,9 +35,9 @@ class _Sample:
     wrong: set[str]
 
 
-def specimen_of(
-    bench: Bench, subject: Subject, suspect: Suspect, controls: Sequence[Cell], cure: Cell | None
-) -> Specimen:
+def reproducer_spec(
+    bench: Bench, subject: Subject, failing: FailingCell, controls: Sequence[Cell], cure: Cell | None
+) -> ReproducerSpec:
     def keep(checked: Checked) -> _Sample:
         folder, files = bench.new_folder(), {}
         for name in subject.reference.outputs:
@@ -47,22 +47,22 @@ def specimen_of(
         return _Sample(checked.outcome.observation.precision, files, wrong)
 
     samples = [bench.examine(cell, subject, keep) for cell in controls]
-    for _ in range((FLAKY_TRIES if suspect.is_flaky else 1) * (suspect.failure.status in WRONG_VALUES)):
-        samples.append(bench.examine(suspect.cell, subject, keep))
+    for _ in range((FLAKY_TRIES if failing.is_flaky else 1) * (failing.failure.status in WRONG_VALUES)):
+        samples.append(bench.examine(failing.cell, subject, keep))
         if samples[-1].wrong:
             break
-    station = bench.lab.station_of(suspect.cell)
-    return Specimen(
-        cell=suspect.cell,
+    executor = bench.backend.executor_for(failing.cell)
+    return ReproducerSpec(
+        cell=failing.cell,
         case=subject.case,
         expected=subject.reference.outputs,
         tolerances={name: _tolerance(name, subject, samples) for name in subject.reference.outputs},
         workaround=cure.settings if cure else None,
-        environment=station.info,
-        package=station.package,
-        version=station.version,
-        is_flaky=suspect.is_flaky,
-        error=suspect.failure.message if suspect.failure.status in ("error", "unsupported") else None,
+        environment=executor.info,
+        package=executor.package,
+        version=executor.version,
+        is_flaky=failing.is_flaky,
+        error=failing.failure.message if failing.failure.status in ("error", "unsupported") else None,
     )
 
 
@@ -98,12 +98,12 @@ def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple
 
 
 def check_script(
-    bench: Bench, specimen: Specimen, runnable: Runnable, good: Sequence[Cell]
+    bench: Bench, spec: ReproducerSpec, runnable: Runnable, good: Sequence[Cell]
 ) -> list[ScriptCheck]:
     """In each release's own environment."""
-    runs = [(specimen.cell, False, 1), *((cell, False, 0) for cell in good)]
-    runs += [(specimen.cell, True, 0)] if specimen.workaround is not None else []
-    case, checks = specimen.case, []
+    runs = [(spec.cell, False, 1), *((cell, False, 0) for cell in good)]
+    runs += [(spec.cell, True, 0)] if spec.workaround is not None else []
+    case, checks = spec.case, []
     for cell, with_workaround, wanted in runs:
         job = replace(
             job_for(case, cell.device, {}, "once"),
@@ -111,15 +111,15 @@ def check_script(
             inputs={},
             second_inputs=None,
             files=tuple(path for path in runnable.files if path != runnable.folder / SCRIPT),
-            timeout_s=specimen.patience_s + SCRIPT_SLACK_S,
+            timeout_s=spec.patience_s + SCRIPT_SLACK_S,
             program=(SCRIPT, *(["--workaround"] if with_workaround else [])),
         )
         version, status = cell.version or cell.requested, None
         bench.progress.say(f"running {' '.join(job.program)} on {version}")
         try:
-            station = bench.lab.station_of(cell)
-            outcome = station.run(job)
-            version, status = station.version, outcome.exit_status
+            executor = bench.backend.executor_for(cell)
+            outcome = executor.run(job)
+            version, status = executor.version, outcome.exit_status
             outcome.discard()
         except Unavailable as error:
             bench.progress.warn(f"{SCRIPT} could not be run on {version}: {error.cause}")

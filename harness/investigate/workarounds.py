@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from harness.domain.investigation import Attempt, Config
-from harness.domain.outcome import Purpose
+from harness.domain.job import Purpose
 from harness.domain.plan import Cell, Settings
 from harness.domain.results import CellResult
 from harness.domain.status import FAILURES, coarsest
-from harness.frameworks.remedies import Passes, describe_change, overlaid
+from harness.frameworks.settings import Passes, describe_change, overlaid
 from harness.investigate.bench import Bench, Subject
 from harness.investigate.budget import Budget, OutOfTime
+from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
 from harness.investigate.minimise import minimise
-from harness.investigate.suspect import WRONG_VALUES, Suspect
 
 CONFIRMATIONS = 2
 # A flag that changes nothing passes some runs of a race too.
@@ -37,8 +37,8 @@ def with_config(cell: Cell, config: Settings) -> Cell:
     return replace(cell, settings=config, config=describe_change(cell.settings, config) or cell.config)
 
 
-def find_workarounds(bench: Bench, suspect: Suspect, budget: Budget) -> Workarounds:
-    search = _Search(bench, suspect, budget)
+def find_workarounds(bench: Bench, failing: FailingCell, budget: Budget) -> Workarounds:
+    search = _Search(bench, failing, budget)
     try:
         search.run()
     except OutOfTime:
@@ -47,11 +47,11 @@ def find_workarounds(bench: Bench, suspect: Suspect, budget: Budget) -> Workarou
 
 
 class _Search:
-    def __init__(self, bench: Bench, suspect: Suspect, budget: Budget) -> None:
+    def __init__(self, bench: Bench, failing: FailingCell, budget: Budget) -> None:
         self._bench = bench
-        self._suspect = suspect
+        self._failing = failing
         self._budget = budget
-        self._settings = suspect.cell.settings
+        self._settings = failing.cell.settings
         self._harmless: list[Settings] = []
         self.found = Workarounds()
 
@@ -60,13 +60,13 @@ class _Search:
         for key in self._settings:
             self._try({name: value for name, value in self._settings.items() if name != key})
         cured: set[str] = set()
-        for remedy in framework.remedies(framework.device(self._suspect.cell.device)):
+        for remedy in framework.workarounds(framework.device(self._failing.cell.device)):
             # A second value of one key is a broader form of the same cure.
             keys = {key for key, value in remedy.items() if not isinstance(value, dict)}
             result = None if keys & cured else self._try(overlaid(self._settings, remedy))
             if result is not None and result.status == "pass":
                 cured |= keys
-            elif result is not None and result.status in (self._suspect.failure.status, *WRONG_VALUES):
+            elif result is not None and result.status in (self._failing.failure.status, *WRONG_VALUES):
                 self._harmless.append(remedy)
         if framework.passes is not None:
             self._blame_passes(framework.passes, is_optimisers_fault=framework.passes.all_off in cured)
@@ -104,15 +104,15 @@ class _Search:
     def _check(self, config: Settings, purpose: Purpose = "repeat") -> CellResult:
         whole = self._bench.subject
         subject = Subject(self._budget.limited(whole.case), whole.reference)
-        return self._bench.check(with_config(self._suspect.cell, config), subject, purpose)
+        return self._bench.check(with_config(self._failing.cell, config), subject, purpose)
 
     def _confirmed(self, config: Config, result: CellResult) -> CellResult | None:
         """What more processes make of one that passed. None if it proves nothing."""
-        was, now = self._suspect.failure.precision, result.precision
+        was, now = self._failing.failure.precision, result.precision
         # A coarser precision passes only because its tolerance is wider.
         if was and now and coarsest(was, now) != was:
             return None
-        if not self._suspect.is_flaky:
+        if not self._failing.is_flaky:
             for _ in range(CONFIRMATIONS):
                 if (again := self._check(config)).status in WRONG_VALUES:
                     return again.model_copy(update={"status": "flaky"})
@@ -130,8 +130,8 @@ class _Search:
 
     def _misleads(self, result: CellResult) -> bool:
         """Whether it runs, and is wrong in a way that could be taken for progress."""
-        first = self._suspect.failure
-        if result.status not in WRONG_VALUES or self._suspect.is_flaky:
+        first = self._failing.failure
+        if result.status not in WRONG_VALUES or self._failing.is_flaky:
             return False
         if first.status not in WRONG_VALUES:
             return True
@@ -143,7 +143,7 @@ class _Search:
 
         def attempt(positions: list[int]) -> list[int] | None:
             config = reduce(overlaid, (changes[each] for each in positions), dict(self._settings))
-            result = self._check(config, "repeat" if self._suspect.is_flaky else "once")
+            result = self._check(config, "repeat" if self._failing.is_flaky else "once")
             return positions if result.status == "pass" else None
 
         everything = list(range(len(changes)))
@@ -181,7 +181,7 @@ class _Search:
 
     def _pass_names(self, passes: Passes) -> list[str]:
         """Those least likely to be at fault come first."""
-        cell = with_config(self._suspect.cell, overlaid(self._settings, passes.logging))
+        cell = with_config(self._failing.cell, overlaid(self._settings, passes.logging))
         subject = Subject(self._budget.limited(self._bench.subject.case), self._bench.subject.reference)
         log = self._bench.examine(cell, subject, lambda checked: checked.outcome.log, "once")
         names = dict.fromkeys((*passes.enablers, *re.findall(passes.logged_as, log), *passes.known))

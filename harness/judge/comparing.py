@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.domain.case import Tensor, describe_shape, open_tensor
-from harness.domain.outcome import Outputs
+from harness.domain.job import Outputs
 from harness.domain.plan import UserTolerance
 from harness.domain.results import Observation, OutputResult
 from harness.domain.sources import Comparison, Method, comparison_for

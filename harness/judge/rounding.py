@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.domain.case import Tensor, open_tensor
-from harness.domain.outcome import Outputs
+from harness.domain.job import Outputs
 from harness.domain.results import OutputResult
 from harness.domain.status import Precision
 from harness.judge.symptoms import blocks

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.domain.case import Case, Reference, TensorSpec, open_tensor
-from harness.domain.outcome import Outcome, Outputs
+from harness.domain.job import Outcome, Outputs
 from harness.domain.plan import UserTolerance
 from harness.domain.results import Failure, OutputResult
 from harness.domain.sources import EVERY_OUTPUT
 from harness.domain.status import Lack, Precision, Status, coarsest
-from harness.frameworks.description import Framework
+from harness.frameworks.base import Framework
 from harness.judge.comparing import compare_output
 from harness.judge.near_ties import explain_ties
 from harness.judge.rounding import RoundingProbe, with_probe
@@ -26,7 +26,7 @@ FAILURE_STATUSES: dict[str, Status] = {
     "unsupported": "unsupported",
     "unavailable": "unavailable",
 }
-NOT_A_TENSOR, NO_REFERENCE = NEVER_JUDGED = (
+NOT_A_TENSOR, NO_REFERENCE = (
     "is not a tensor of a type that numpy has",
     "has no reference to trust",
 )
@@ -161,9 +161,9 @@ class _OutputJudge:
             return OutputResult(name=name, status="mismatch", symptoms=["missing"], detail="is missing")
         actual, expected = outputs[name], self.reference.outputs.get(name)
         if actual is None:
-            return OutputResult(name=name, status="unjudged", detail=NOT_A_TENSOR)
+            return OutputResult(name=name, status="unjudged", detail=NOT_A_TENSOR, reason="not-a-tensor")
         if expected is None:
-            return OutputResult(name=name, status="unjudged", detail=NO_REFERENCE)
+            return OutputResult(name=name, status="unjudged", detail=NO_REFERENCE, reason="no-reference")
         ran_at = self.outcome.observation.precision
         result = self._compare(outputs, self.reference.outputs, ran_at)
         precision = context_for(self.case, ran_at, output=name).precision

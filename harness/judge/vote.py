@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.domain.case import Case, Reference, open_tensor
-from harness.domain.outcome import Outcome, Outputs
+from harness.domain.job import Outcome, Outputs
 from harness.domain.status import Precision
 from harness.errors import Unavailable
 from harness.judge.comparing import compare_output
@@ -18,7 +18,7 @@ from harness.judge.verdict import context_for
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Vote:
     voter: str
     outputs: Mapping[str, Path] = field(default_factory=dict)
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
@@ -26,15 +26,15 @@ class Ballot:
     refused_inputs: bool = False
 
 
-def ballot_from(voter: str, outcome: Outcome, case: Case) -> Ballot:
+def vote_from(voter: str, outcome: Outcome, case: Case) -> Vote:
     """A voter speaks only for the outputs on which it agrees with itself from run to run."""
     if (failure := outcome.failure) is not None:
         refused = failure.kind == "exception" and failure.stage == "infer"
         cause = " ".join(failure.message.split())
         cause = cause if len(cause) <= 120 else "..." + cause[-120:]
-        return Ballot(voter, abstention=f"failed at {failure.stage}: {cause}", refused_inputs=refused)
+        return Vote(voter, abstention=f"failed at {failure.stage}: {cause}", refused_inputs=refused)
     if outcome.observation.placement == "none":
-        return Ballot(voter, abstention="did not run on its device")
+        return Vote(voter, abstention="did not run on its device")
     first, *later = (variant.outputs for variant in outcome.variants)
     steady = {
         name: path
@@ -43,20 +43,20 @@ def ballot_from(voter: str, outcome: Outcome, case: Case) -> Ballot:
         and all(_agree(name, first, other, case, outcome.observation.precision) for other in later)
     }
     second = {name: path for name, path in (outcome.second_outputs or {}).items() if path and name in steady}
-    return Ballot(voter, steady, second, None if steady else "gave no steady tensor")
+    return Vote(voter, steady, second, None if steady else "gave no steady tensor")
 
 
-def absent(voter: str, error: Unavailable) -> Ballot:
-    return Ballot(voter, abstention=f"is unavailable: {error.cause[:160]}")
+def absent(voter: str, error: Unavailable) -> Vote:
+    return Vote(voter, abstention=f"is unavailable: {error.cause[:160]}")
 
 
-def count_votes(ballots: Sequence[Ballot], names: Iterable[str], case: Case) -> Reference:
+def count_votes(votes: Sequence[Vote], names: Iterable[str], case: Case) -> Reference:
     outputs: dict[str, Path] = {}
     second_outputs: dict[str, Path] = {}
     winners: dict[str, list[str]] = {}
     unsettled = []
     for name in names:
-        pairs = combinations([ballot for ballot in ballots if name in ballot.outputs], 2)
+        pairs = combinations([vote for vote in votes if name in vote.outputs], 2)
         pair = next(((a, b) for a, b in pairs if _agree(name, a.outputs, b.outputs, case)), None)
         if pair is None or _says_nothing(pair[0].outputs[name], case):
             unsettled.append(name)
@@ -68,17 +68,17 @@ def count_votes(ballots: Sequence[Ballot], names: Iterable[str], case: Case) -> 
     is_unanimous = len(winners) == 1 and not unsettled
     parts = [who if is_unanimous else f"{who} on {', '.join(which)}" for who, which in winners.items()]
     if unsettled:
-        parts.append(_no_majority(ballots, unsettled, case))
+        parts.append(_no_majority(votes, unsettled, case))
     description = ("voted: " if outputs else "none: ") + "; ".join(parts)
-    return Reference(description, outputs, second_outputs, _inputs_in_doubt(ballots, case))
+    return Reference(description, outputs, second_outputs, _inputs_in_doubt(votes, case))
 
 
-def trust_alone(ballot: Ballot, description: str, case: Case) -> Reference:
-    if ballot.abstention is not None:
-        doubt = _inputs_in_doubt([ballot], case)
-        return Reference(f"none: {ballot.voter} {ballot.abstention}", inputs_in_doubt=doubt)
-    outputs = {name: path for name, path in ballot.outputs.items() if not _says_nothing(path, case)}
-    return Reference(description, outputs, ballot.second_outputs)
+def trust_alone(vote: Vote, description: str, case: Case) -> Reference:
+    if vote.abstention is not None:
+        doubt = _inputs_in_doubt([vote], case)
+        return Reference(f"none: {vote.voter} {vote.abstention}", inputs_in_doubt=doubt)
+    outputs = {name: path for name, path in vote.outputs.items() if not _says_nothing(path, case)}
+    return Reference(description, outputs, vote.second_outputs)
 
 
 def _agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Precision = "f32") -> bool:
@@ -103,15 +103,15 @@ def _says_nothing(path: Path, case: Case) -> bool:
     )
 
 
-def _inputs_in_doubt(ballots: Sequence[Ballot], case: Case) -> bool:
+def _inputs_in_doubt(votes: Sequence[Vote], case: Case) -> bool:
     """One runtime that accepts them proves little, since some check less than others."""
-    accepted = sum(bool(ballot.outputs) for ballot in ballots)
-    return case.generated_inputs and accepted < 2 and any(ballot.refused_inputs for ballot in ballots)
+    accepted = sum(bool(vote.outputs) for vote in votes)
+    return case.generated_inputs and accepted < 2 and any(vote.refused_inputs for vote in votes)
 
 
-def _no_majority(ballots: Sequence[Ballot], names: list[str], case: Case) -> str:
-    values = [ballot.outputs[names[0]] for ballot in ballots if names[0] in ballot.outputs]
+def _no_majority(votes: Sequence[Vote], names: list[str], case: Case) -> str:
+    values = [vote.outputs[names[0]] for vote in votes if names[0] in vote.outputs]
     if values and all(_says_nothing(path, case) for path in values):
         return f"the generated inputs make {', '.join(names)} all NaN; give `inputs`"
-    abstentions = "; ".join(f"{ballot.voter} {ballot.abstention}" for ballot in ballots if ballot.abstention)
+    abstentions = "; ".join(f"{vote.voter} {vote.abstention}" for vote in votes if vote.abstention)
     return f"no two runtimes agree on {', '.join(names)}" + (f" ({abstentions})" if abstentions else "")

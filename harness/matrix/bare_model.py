@@ -8,26 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from harness import versions
-from harness.domain.case import ModelFormat
+from harness.domain.model_formats import ModelFormat
 from harness.domain.packages import Indexes, ReleaseSource
 from harness.domain.plan import Hardware, UserTolerance, shown_address
 from harness.errors import BadInput, Location, Unavailable, placing
-from harness.frameworks import framework_named
-from harness.frameworks.description import Framework
+from harness.frameworks import default_frameworks, framework_named
+from harness.frameworks.base import Framework
 from harness.matrix.document import Document, KeyPath, parse_yaml
 from harness.matrix.resolve import choose
 
 RECENT_RELEASES = 3
-# OpenCV reads ONNX too, but so few real models that it runs only when asked for.
-USUAL_FRAMEWORKS: dict[ModelFormat, tuple[str, ...]] = {
-    "onnx": ("onnxruntime", "openvino"),
-    "ir": ("openvino",),
-    "pdmodel": ("paddle",),
-    "pir": ("paddle",),
-    "module": ("torch", "openvino"),
-    "program": ("torch", "openvino"),
-    "script": (),
-}
 
 
 @dataclass(frozen=True)
@@ -60,7 +50,7 @@ def model_document(
 ) -> Document:
     name = Path(shown_address(model)).stem
     case = {
-        model_format if model_format in ("module", "script") else "model": model,
+        "model" if model_format.suffixes else model_format.name: model,
         "inputs": options.inputs,
         "expected": options.expected,
         "seed": options.seed,
@@ -87,10 +77,8 @@ def model_document(
 
 def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framework]:
     with placing(Location("--framework")):
-        chosen = [
-            framework_named(name)
-            for name in split_commas(options.frameworks) or USUAL_FRAMEWORKS[model_format]
-        ]
+        chosen = list(map(framework_named, split_commas(options.frameworks)))
+    chosen = chosen or default_frameworks(model_format)
     if not chosen:
         hint = "Add one, such as --framework paddle."
         raise BadInput("which framework this script uses is not said", hint, Location("--framework"))

@@ -16,9 +16,9 @@ from harness.domain.packages import Indexes
 from harness.domain.plan import Settings
 from harness.errors import BadInput, Location, suggest
 from harness.frameworks import FRAMEWORKS, framework_named
-from harness.frameworks.description import COMMON_OPTIONS, Framework
+from harness.frameworks.base import COMMON_OPTIONS, Framework
 from harness.matrix.document import Document
-from harness.matrix.places import Place, read_place
+from harness.matrix.isolation import Isolation, read_isolation
 from harness.matrix.reading import (
     as_value,
     at,
@@ -44,7 +44,7 @@ class Block:
     package: str | None
     python: str | None
     requirements: tuple[str, ...]
-    place: Place
+    isolation: Isolation
     on_each_hardware: bool
 
 
@@ -55,7 +55,7 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
         check_name(label)
         framework = _framework(label, section)
     with at(document, *path):
-        place = read_place(section, matrix, document, path)
+        isolation = read_isolation(section, matrix, document, path)
     for position, device in enumerate(section.devices):
         with at(document, *path, "devices", position):
             framework.device(device_name(device))
@@ -84,7 +84,7 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
         package=package,
         python=section.python,
         requirements=requirements,
-        place=place,
+        isolation=isolation,
         on_each_hardware=(section.hardware or matrix.hardware) == "each",
     )
 

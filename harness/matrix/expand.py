@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from harness import versions
+from harness.domain.model_formats import TORCH_MODULE
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import (
     CaseSpec,
@@ -18,7 +19,7 @@ from harness.domain.plan import (
     WheelImage,
 )
 from harness.errors import BadInput, Location, placing, suggest
-from harness.frameworks.description import Framework
+from harness.frameworks.base import Framework
 from harness.matrix.blocks import Block
 from harness.matrix.resolve import Resolved, resolve
 
@@ -110,7 +111,7 @@ def _for_case(environment: EnvironmentSpec, case: CaseSpec, framework: Framework
     if case.is_pytorch and framework.converter:
         # onnx is for the export that `diagnose` reduces.
         needed += ("torch", "onnx")
-    elif case.is_pytorch and "module" not in framework.formats:
+    elif case.is_pytorch and TORCH_MODULE not in framework.formats:
         needed = ()
 
     def with_requirements(wheels: VirtualEnvSpec) -> VirtualEnvSpec:

@@ -19,7 +19,7 @@ from harness.domain.plan import (
     WheelImage,
 )
 from harness.errors import BadInput, Unavailable, suggest
-from harness.frameworks.description import Device
+from harness.frameworks.base import Device
 from harness.matrix.blocks import Block
 
 
@@ -32,11 +32,11 @@ class Resolved:
 
 
 def resolve(block: Block, requested: str, device_name: str, source: ReleaseSource) -> list[Resolved]:
-    framework, place = block.framework, block.place
+    framework, isolation = block.framework, block.isolation
     device = framework.device(device_name)
     package = package_for(block, device_name)
-    if not place.installs_wheels and not (place.takes_version and versions.is_range(requested)):
-        today = _stands_for(block, requested, package, source) if place.dockerfile else None
+    if not isolation.installs_wheels and not (isolation.takes_version and versions.is_range(requested)):
+        today = _stands_for(block, requested, package, source) if isolation.dockerfile else None
         return [Resolved(package, None, _holding(block, requested, package, device, today))]
     try:
         is_full = requested.count(".") >= 2
@@ -69,14 +69,14 @@ def _stands_for(block: Block, requested: str, package: str, source: ReleaseSourc
 
 
 def _installing(block: Block, release: Release, device: Device) -> EnvironmentSpec:
-    if not block.place.installs_wheels:
+    if not block.isolation.installs_wheels:
         return _holding(block, release.version, release.package, device)
     requirements = (*block.framework.companions(release, device), *block.requirements)
     wheels = VirtualEnvSpec(block.framework.name, release, block.indexes, block.python, requirements)
-    if not block.place.in_container:
+    if not block.isolation.in_container:
         return wheels
     return ContainerSpec(
-        block.framework.name, WheelImage(wheels, block.place.base_image), _sandbox(block, device)
+        block.framework.name, WheelImage(wheels, block.isolation.base_image), _sandbox(block, device)
     )
 
 
@@ -84,17 +84,17 @@ def _holding(
     block: Block, version: str, package: str, device: Device, today: str | None = None
 ) -> EnvironmentSpec:
     """Something that holds the framework already, and is checked against `version` when it runs."""
-    place, name = block.place, block.framework.name
+    isolation, name = block.isolation, block.framework.name
     claimed = None if version in (versions.INSTALLED, versions.LATEST) else version
-    interpreter = place.interpreter and place.interpreter.replace("{version}", version)
+    interpreter = isolation.interpreter and isolation.interpreter.replace("{version}", version)
     image: GivenImage | DockerfileImage
-    if place.image:
-        image = GivenImage(place.image.replace("{version}", version))
-    elif place.dockerfile:
+    if isolation.image:
+        image = GivenImage(isolation.image.replace("{version}", version))
+    elif isolation.dockerfile:
         numpy = "numpy<2" if block.framework.needs_numpy1(version) else "numpy"
-        base = {"BASE_IMAGE": place.base_image} if place.base_image else {}
-        arguments = {"PACKAGE": package, "NUMPY": numpy, **base, **place.build_args, "VERSION": version}
-        image = DockerfileImage(place.dockerfile, tuple(arguments.items()), block.indexes, today)
+        base = {"BASE_IMAGE": isolation.base_image} if isolation.base_image else {}
+        arguments = {"PACKAGE": package, "NUMPY": numpy, **base, **isolation.build_args, "VERSION": version}
+        image = DockerfileImage(isolation.dockerfile, tuple(arguments.items()), block.indexes, today)
     else:
         return InterpreterSpec(name, interpreter or "", claimed)
     return ContainerSpec(
@@ -103,7 +103,7 @@ def _holding(
 
 
 def _sandbox(block: Block, device: Device) -> Sandbox:
-    return Sandbox(device.hardware, device.card, memory_bytes=block.place.memory_bytes)
+    return Sandbox(device.hardware, device.card, memory_bytes=block.isolation.memory_bytes)
 
 
 def choose(releases: Sequence[Release], requested: str, oldest: str, pre: bool) -> list[Release]:

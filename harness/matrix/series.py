@@ -49,7 +49,7 @@ class Series:
 
     @property
     def holds_one_release(self) -> bool:
-        return not (self.block.place.installs_wheels or self.block.place.takes_version)
+        return not (self.block.isolation.installs_wheels or self.block.isolation.takes_version)
 
     def cell(self, version: str) -> Cell:
         """For a release as typed, whether the block lists it or not."""

@@ -43,7 +43,7 @@ def starter_matrix(
             f"    devices: {_flow(block['devices'])}  # any of {', '.join(framework.devices)}",
             "    # configs:",
             "    #   default: {}",
-            f"    #   plain: {_flow(dict(framework.plainest))}",
+            f"    #   plain: {_flow(dict(framework.reference_settings))}",
         ]
     return "\n".join(lines) + "\n"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.domain.results import Run
 from harness.errors import BadInput, Location
-from harness.nightly.past import Past
+from harness.nightly.history import Past
 from harness.store.archive import Limits
 from harness.store.history import MOST_NIGHTS, Warn, earlier_folders, finished_headers, whole_runs
 from harness.store.opening import find_archive, opened_run

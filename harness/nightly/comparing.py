@@ -12,8 +12,8 @@ from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, RAN_ON_DEVICE, UNTESTABLE
 from harness.investigate.bisection import symptom_of
 from harness.nightly.differences import between_cells, between_runs
-from harness.nightly.past import Past, series_of
-from harness.report.places import grouped
+from harness.nightly.history import Past, series_of
+from harness.report.machine_labels import grouped
 
 ORDER: tuple[ChangeKind, ...] = ("broke", "slower", "gone", "fixed", "faster", "changed", "new")
 OF_A_RACE = {"pass", "mismatch", "flaky"}

@@ -10,14 +10,14 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from harness.atomic import write_atomically
 from harness.domain.changes import Diff
+from harness.domain.progress import Progress
 from harness.domain.results import Run
 from harness.errors import BadInput, Location
-from harness.locks import lock, try_lock
+from harness.files import lock, try_lock, write_atomically
 from harness.nightly.comparing import compare_runs
-from harness.nightly.following_up import follow_up
-from harness.nightly.past import Past
+from harness.nightly.history import Past
+from harness.nightly.recheck import follow_up
 from harness.nightly.retention import prune
 from harness.nightly.speeds import with_speeds
 from harness.nightly.webhook import Webhook
@@ -26,7 +26,6 @@ from harness.report.changes import is_news
 from harness.report.diffs import diff_json, summary_page
 from harness.report.html.page import html_page
 from harness.report.junit import junit_xml
-from harness.schedule.progress import Progress
 from harness.store.history import MOST_NIGHTS, NIGHT_FILE, Warn, earlier_folders, history_of, whole_runs
 
 

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, ExitStack
 
 from harness.domain.changes import Change, Diff
 from harness.domain.results import CellResult, Run, SpeedChange
+from harness.engine.benchmark import SECONDS_FOR_A_CELL, race, speed_of
 from harness.errors import BadInput, Unavailable
 from harness.judge.speed import MATTERS, MATTERS_MS
 from harness.nightly.comparing import Comparison, Pairing, change_for, in_order
 from harness.nightly.differences import between_cells, case_facts, machine_facts, software_of
 from harness.nightly.workbench import Workbench, as_it_was
-from harness.schedule.race import SECONDS_FOR_A_CELL, race, speed_of
 
 ALWAYS_RACED, MOST_RACED = 8, 40
 """A real change can hide behind a quieter night, so a few are raced without any suspicion."""

@@ -17,12 +17,12 @@ from harness.domain.plan import (
     InterpreterSpec,
     VirtualEnvSpec,
 )
+from harness.domain.progress import Progress
 from harness.domain.results import CellResult, EnvironmentInfo, Run
 from harness.errors import BadInput, Unavailable
+from harness.execution.local import Backend
 from harness.investigate.bench import Bench, open_bench
 from harness.matrix.series import Series
-from harness.schedule.lab import Lab
-from harness.schedule.progress import Progress
 
 SeriesFinder = Callable[[list[str]], Series]
 """From selectors, as `--only` takes them."""
@@ -31,7 +31,7 @@ SeriesFinder = Callable[[list[str]], Series]
 @dataclass(frozen=True)
 class Workbench:
     find_series: SeriesFinder
-    lab: Lab
+    backend: Backend
     folder: Path
     """Where the cells that it runs are stored."""
     progress: Progress
@@ -42,7 +42,7 @@ class Workbench:
         series = self.find_series(
             [f"{key}={getattr(cell, key)}" for key in ("case", "block", "device", "config")]
         )
-        with open_bench(series, self.lab, self.folder, self.progress, None, cell.machine) as bench:
+        with open_bench(series, self.backend, self.folder, self.progress, None, cell.machine) as bench:
             if cell.case in run.header.cases and bench.hashes != run.header.cases[cell.case].hashes:
                 raise Unavailable(f"the files of {cell.case} have changed since")
             yield bench
@@ -56,7 +56,7 @@ def as_it_was(stored: CellResult, newest: CellResult, bench: Bench) -> Cell:
         assert planned is not None
         cell = replace(planned, version=stored.version, settings=stored.settings, environment=spec)
         with suppress(Unavailable):
-            if _is_same(bench.lab.station_of(bench.placed(cell)).info, stored.environment):
+            if _is_same(bench.backend.executor_for(bench.placed(cell)).info, stored.environment):
                 return cell
     raise Unavailable(f"the environment that {stored.block} {stored.version} had can't be made again")
 
@@ -74,7 +74,7 @@ def _candidates(
 ) -> Iterator[EnvironmentSpec]:
     spec = planned.environment
     # The cache may still hold a nightly build that its index has dropped.
-    python = bench.lab.cache.environments / Path(was.cached_as or "none").name / "bin" / "python"
+    python = bench.backend.cache.environments / Path(was.cached_as or "none").name / "bin" / "python"
     if python.exists():
         yield InterpreterSpec(stored.framework, str(python))
     yield spec

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from harness.domain.investigation import Bisection, ListedRelease, SeriesIdentity, Transition
 from harness.domain.status import UNTESTABLE
-from harness.gist import is_like
-from harness.report import speed_search
+from harness.error_signature import is_like
+from harness.report import latency_bisection
 from harness.report.findings import MESSAGE_LIMIT, VERBS
 from harness.report.text import counted, joined, milliseconds, one_line, releases_named, sentence, shortened
 
@@ -24,7 +24,7 @@ def title_of(series: SeriesIdentity) -> str:
 
 def sentences(found: Bisection) -> list[str]:
     if found.by_latency:
-        return [*speed_search.sentences(found), *map(one_line, _untestable(found))]
+        return [*latency_bisection.sentences(found), *map(one_line, _untestable(found))]
     tested = [each for each in found.releases if each.status not in (None, *UNTESTABLE)]
     parts = list(_wrong_ends(found))
     if found.flaky:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness import versions
+from harness.domain.machines import is_described
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES
-from harness.domain.whereabouts import is_described
-from harness.report.places import Places, features_apart, grouped, image_of
+from harness.report.machine_labels import MachineLabels, features_apart, grouped, image_of
 from harness.report.text import joined, releases_named
 
 MOST_PACKAGES = 3
@@ -34,7 +34,7 @@ class Factor:
         return is_known and not self.is_ruled_out(failing, passing)
 
 
-def factor_findings(run: Run, places: Places) -> Iterator[str]:
+def factor_findings(run: Run, places: MachineLabels) -> Iterator[str]:
     judged = [
         cell for cell in run.cells if cell.machine and (cell.status == "pass" or cell.status in FAILURES)
     ]

@@ -10,10 +10,10 @@ from harness import versions
 from harness.domain.results import CellResult, FixedKnown, Run
 from harness.domain.status import FAILURES, INCONCLUSIVE, STATUSES
 from harness.report.factors import factor_findings
-from harness.report.places import Places
+from harness.report.machine_labels import MachineLabels
+from harness.report.references import reference_findings
 from harness.report.speed import speed_findings
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
-from harness.report.yardsticks import yardstick_findings
 
 MOST_OF_A_KIND = 20
 MOST_NODES = 5
@@ -29,12 +29,12 @@ VERBS = {
 
 
 def findings(run: Run) -> list[str]:
-    places = Places(run)
+    places = MachineLabels(run)
     failures = sorted(_failures(run.cells, places), key=lambda found: found[0])
     kinds = (
         [text for _, text in failures],
         list(factor_findings(run, places)),
-        list(yardstick_findings(run)),
+        list(reference_findings(run)),
         list(_inconclusive(run.cells, places)),
         list(_ignored_flags(run.cells, places)),
         list(_card_notes(run.cells, places)),
@@ -48,7 +48,7 @@ def findings(run: Run) -> list[str]:
     return [*map(one_line, sentences), *speed_findings(run.cells), *outlived(run)]
 
 
-def across_machines(run: Run, places: Places) -> list[str]:
+def across_machines(run: Run, places: MachineLabels) -> list[str]:
     found = factor_findings(run, places) if places.are_several else ()
     return list(map(one_line, islice(found, MOST_OF_A_KIND)))
 
@@ -80,7 +80,7 @@ def tally(run: Run) -> str:
     )
 
 
-def _failures(cells: Sequence[CellResult], places: Places) -> Iterator[tuple[bool, str]]:
+def _failures(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[tuple[bool, str]]:
     """Whether it is known, and the sentence, for each stretch of releases that fail alike."""
 
     def home(cell: CellResult) -> tuple[str, ...]:
@@ -116,7 +116,7 @@ def _releases(cells: Sequence[CellResult]) -> str:
     return releases_named(sorted({cell.version or cell.requested for cell in cells}, key=versions.sort_key))
 
 
-def _what(stretch: Sequence[CellResult], places: Places) -> str:
+def _what(stretch: Sequence[CellResult], places: MachineLabels) -> str:
     first = stretch[0]
     build, config = places.build(first), places.config(first)
     where = f"{first.block} {_releases(stretch)}{build and f' ({build})'}, on {places.device(first)}"
@@ -141,7 +141,7 @@ def _neighbours(earlier: Sequence[list[CellResult]], later: Sequence[list[CellRe
     return "No release that was tested is right." if length > 1 and not later else ""
 
 
-def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult], places: Places) -> str:
+def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult], places: MachineLabels) -> str:
     """Another config or device of the same machine that passes in every one of these releases."""
     first, needed = stretch[0], {cell.version for cell in stretch}
     passes: dict[tuple[str, str], set[str | None]] = defaultdict(set)
@@ -163,7 +163,7 @@ def _known(cell: CellResult) -> str:
     return sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is known."
 
 
-def _inconclusive(cells: Sequence[CellResult], places: Places) -> Iterator[str]:
+def _inconclusive(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[str]:
     groups: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         if cell.status in INCONCLUSIVE:
@@ -188,7 +188,7 @@ def _reason(cell: CellResult) -> str:
     return shortened(message, MESSAGE_LIMIT)
 
 
-def _ignored_flags(cells: Sequence[CellResult], places: Places) -> Iterator[str]:
+def _ignored_flags(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[str]:
     groups: dict[tuple[str, str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         for flag in cell.flags:
@@ -200,7 +200,7 @@ def _ignored_flags(cells: Sequence[CellResult], places: Places) -> Iterator[str]
         yield f"'{setting}' did not take effect in {block} {_releases(group)}, on {device}{found}."
 
 
-def _card_notes(cells: Sequence[CellResult], places: Places) -> Iterator[str]:
+def _card_notes(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         notes = list(cell.warnings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness import versions
 from harness.domain.results import CaseInfo, CellResult, Latency, Run
-from harness.report.places import Places, grouped, lacks_device
+from harness.report.machine_labels import MachineLabels, grouped, lacks_device
 from harness.report.text import milliseconds, one_line
 
 Paint = Callable[[CellResult], str]
@@ -22,7 +22,7 @@ class Grid:
 
 
 def grids(run: Run, paint: Paint) -> Iterator[Grid]:
-    places = Places(run)
+    places = MachineLabels(run)
     undescribed = grouped(run.cells, lambda cell: cell.case)
     for (case, block), cells in grouped(run.cells, lambda cell: (cell.case, cell.block)).items():
         captions = _captions(undescribed.pop(case), run.header.cases.get(case)) if case in undescribed else []
@@ -36,7 +36,9 @@ def _captions(cells: Sequence[CellResult], case: CaseInfo | None) -> list[str]:
     return [one_line(line) + "." for line in (*(f"Reference: {each}" for each in references), *notes)]
 
 
-def _table(cells: Sequence[CellResult], places: Places, paint: Paint) -> tuple[list[str], list[list[str]]]:
+def _table(
+    cells: Sequence[CellResult], places: MachineLabels, paint: Paint
+) -> tuple[list[str], list[list[str]]]:
     columns = _columns(cells, places)
     column_of = {cell.id: header for header, column in columns.items() for cell in column}
     cells = [cell for cell in cells if cell.id in column_of]
@@ -59,7 +61,7 @@ def _table(cells: Sequence[CellResult], places: Places, paint: Paint) -> tuple[l
     return ["version", "config", *columns], rows
 
 
-def _columns(cells: Sequence[CellResult], places: Places) -> dict[str, list[CellResult]]:
+def _columns(cells: Sequence[CellResult], places: MachineLabels) -> dict[str, list[CellResult]]:
     """A machine gets no column for a device that it lacks. A device that all lack gets one."""
     columns: dict[str, list[CellResult]] = {}
     devices = grouped(cells, lambda cell: cell.device)
@@ -70,7 +72,7 @@ def _columns(cells: Sequence[CellResult], places: Places) -> dict[str, list[Cell
     return columns
 
 
-def _rows(cells: Sequence[CellResult], places: Places) -> dict[tuple[str, str], list[CellResult]]:
+def _rows(cells: Sequence[CellResult], places: MachineLabels) -> dict[tuple[str, str], list[CellResult]]:
     def as_typed(cell: CellResult) -> tuple[str, str]:
         typed = cell.version if versions.is_range(cell.requested) and cell.version else cell.requested
         return places.config(cell), typed

@@ -10,7 +10,7 @@ from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES
 from harness.report.findings import findings, tally
 from harness.report.grid import Grid, Paint, grids
-from harness.report.places import machines_named
+from harness.report.machine_labels import machines_named
 from harness.report.summary import is_large, summarise
 from harness.report.text import markdown, one_line, wrapped
 from harness.report.timings import timing_tables

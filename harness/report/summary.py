@@ -11,7 +11,7 @@ from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, STATUSES, UNTESTABLE
 from harness.report.findings import across_machines, outlived
 from harness.report.grid import Grid
-from harness.report.places import Places
+from harness.report.machine_labels import MachineLabels
 from harness.report.speed import factor
 from harness.report.text import counted, one_line, sentence, shortened
 
@@ -35,7 +35,7 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
     """In one pass, holding the cells of one case at a time."""
     counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     changed, failing, reasons = _Listing(_breaks_first), _Listing(), Counter[tuple[str, str]]()
-    places = Places(run)
+    places = MachineLabels(run)
 
     def column(cell: CellResult) -> str:
         config = [] if cell.config == "default" else [places.config(cell)]

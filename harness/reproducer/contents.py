@@ -38,7 +38,7 @@ class Runnable:
 
 
 @dataclass(frozen=True)
-class Specimen:
+class ReproducerSpec:
     cell: Cell
     case: Case
     expected: Mapping[str, Path]

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 from onnx import helper, numpy_helper
 
-from harness.cases.onnx_lineage import reads_of
+from harness.cases.formats.onnx_lineage import reads_of
 from harness.report.text import one_line, shortened
 
 MOST_LISTED, MOST_DRAWN = 60, 25

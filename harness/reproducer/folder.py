@@ -7,15 +7,15 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from harness.domain.case import CODE_FORMATS
 from harness.domain.investigation import Diagnosis
+from harness.domain.model_formats import ONNX
 from harness.domain.plan import ContainerSpec, GivenImage
 from harness.domain.results import HostInfo
+from harness.error_signature import LEAST_SHARED, words_of
 from harness.errors import BadInput, Location
 from harness.frameworks import FRAMEWORKS
-from harness.gist import LEAST_SHARED, words_of
 from harness.reproducer import contents
-from harness.reproducer.contents import Runnable, Specimen
+from harness.reproducer.contents import ReproducerSpec, Runnable
 from harness.reproducer.issue import SIGNATURE, issue_text
 from harness.reproducer.model_files import copy_model, write_tensors
 from harness.reproducer.privacy import Redactor
@@ -35,23 +35,23 @@ def check_destination(out: Path, sources: Iterable[Path]) -> None:
         raise BadInput(f"can't write in {nearest}", "Name a folder that you can write to.", Location("--out"))
 
 
-def write_runnable(specimen: Specimen, folder: Path, redactor: Redactor) -> Runnable:
-    case = specimen.case
-    rename = redactor.name if case.model.format == "onnx" else redactor.path
+def write_runnable(spec: ReproducerSpec, folder: Path, redactor: Redactor) -> Runnable:
+    case = spec.case
+    rename = redactor.name if case.model.format == ONNX else redactor.path
     model = copy_model(case.model, case.spec.files, folder, redactor).relative_to(folder).as_posix()
     write_tensors(case.inputs, folder / contents.INPUTS, rename)
-    write_tensors(specimen.expected, folder / contents.EXPECTED, rename)
-    (folder / contents.SCRIPT).write_text(_script(specimen, model, redactor, rename), encoding="utf-8")
+    write_tensors(spec.expected, folder / contents.EXPECTED, rename)
+    (folder / contents.SCRIPT).write_text(_script(spec, model, redactor, rename), encoding="utf-8")
     return Runnable(folder, model)
 
 
 def publish(
-    runnable: Runnable, specimen: Specimen, found: Diagnosis, host: HostInfo, out: Path, redactor: Redactor
+    runnable: Runnable, spec: ReproducerSpec, found: Diagnosis, host: HostInfo, out: Path, redactor: Redactor
 ) -> None:
     texts = {
-        contents.ISSUE: issue_text(found, specimen, runnable, host, redactor),
-        contents.REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in _pins(specimen).items()),
-        contents.DOCKERFILE: _dockerfile(specimen, redactor),
+        contents.ISSUE: issue_text(found, spec, runnable, host, redactor),
+        contents.REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in _pins(spec).items()),
+        contents.DOCKERFILE: _dockerfile(spec, redactor),
     }
     out.mkdir(parents=True, exist_ok=True)
     for path in (out / name for name in contents.EVERY_FILE):
@@ -65,50 +65,50 @@ def publish(
         shutil.copyfile(path, target)
 
 
-def _script(specimen: Specimen, path: str, redactor: Redactor, rename: Callable[[str], str]) -> str:
-    cell, framework, model = specimen.cell, FRAMEWORKS[specimen.cell.framework], specimen.case.model
-    config, workaround = redactor.data(cell.settings), redactor.data(specimen.workaround)
+def _script(spec: ReproducerSpec, path: str, redactor: Redactor, rename: Callable[[str], str]) -> str:
+    cell, framework, model = spec.cell, FRAMEWORKS[spec.cell.framework], spec.case.model
+    config, workaround = redactor.data(cell.settings), redactor.data(spec.workaround)
     return fill(
         contents.SCRIPT,
         framework=framework,
-        part="script" if model.format == "script" else framework.name,
-        release=f"{specimen.package} {specimen.version}",
+        part="script" if model.format.adapter else framework.name,
+        release=f"{spec.package} {spec.version}",
         device=framework.device(cell.device).target,
         model=path,
-        is_code=model.format in CODE_FORMATS,
+        is_code=not model.format.has_signature,
         function=model.function,
-        input_names=list(specimen.case.inputs),
+        input_names=list(spec.case.inputs),
         output_names=list(model.output_names),
-        outputs=list(map(rename, [output.name for output in model.outputs] or specimen.expected)),
+        outputs=list(map(rename, [output.name for output in model.outputs] or spec.expected)),
         config=config,
         workaround=workaround,
         keys=list({**config, **(workaround or {})}),
         tolerances={
             rename(name): tuple(float(f"{each:.3g}") for each in pair)
-            for name, pair in specimen.tolerances.items()
+            for name, pair in spec.tolerances.items()
         },
-        error_words=" ".join(sorted(words_of(redactor.text(specimen.error or "")) - {"USER"})),
+        error_words=" ".join(sorted(words_of(redactor.text(spec.error or "")) - {"USER"})),
         least_shared=LEAST_SHARED,
-        processes=specimen.processes,
+        processes=spec.processes,
         least_runs=contents.LEAST_RUNS,
-        timeout_s=specimen.case.spec.timeout_s,
+        timeout_s=spec.case.spec.timeout_s,
     )
 
 
-def _pins(specimen: Specimen) -> dict[str, str]:
+def _pins(spec: ReproducerSpec) -> dict[str, str]:
     """All of an environment that we made. Of another, which may hold anything, only what is needed."""
-    packages = specimen.environment.packages
-    if specimen.environment.kind != "venv":
+    packages = spec.environment.packages
+    if spec.environment.kind != "venv":
         packages = {
             name: each
             for name, each in packages.items()
             if name in ("numpy", "setuptools") or name.startswith("nvidia-")
         }
-    return {specimen.package: specimen.version} | {n: v for n, v in packages.items() if n != specimen.package}
+    return {spec.package: spec.version} | {n: v for n, v in packages.items() if n != spec.package}
 
 
-def _dockerfile(specimen: Specimen, redactor: Redactor) -> str:
-    place, framework = specimen.cell.environment, FRAMEWORKS[specimen.cell.framework]
+def _dockerfile(spec: ReproducerSpec, redactor: Redactor) -> str:
+    place, framework = spec.cell.environment, FRAMEWORKS[spec.cell.framework]
     image = place.image if isinstance(place, ContainerSpec) else None
     python = place.python if isinstance(place, ContainerSpec) else None
     return fill(
@@ -116,8 +116,8 @@ def _dockerfile(specimen: Specimen, redactor: Redactor) -> str:
         image=redactor.text(image.reference) if isinstance(image, GivenImage) else None,
         requirements=[redactor.text(each) for each in getattr(place, "requirements", ()) if "/" not in each],
         interpreter=redactor.text(python or "python3"),
-        python=specimen.python,
+        python=spec.python,
         libraries=" ".join(framework.system_libraries.values()),
-        is_complete=specimen.environment.kind == "venv",
-        hardware=framework.device(specimen.cell.device).hardware,
+        is_complete=spec.environment.kind == "venv",
+        hardware=framework.device(spec.cell.device).hardware,
     )

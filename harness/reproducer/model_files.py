@@ -11,9 +11,10 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
-from harness.cases.onnx_saving import save_model
-from harness.domain.case import CODE_FORMATS, Model
-from harness.envs.site import WORKER_FOLDER, placed_beside
+from harness.cases.formats.onnx_saving import save_model
+from harness.domain.case import Model
+from harness.domain.model_formats import ONNX, SCRIPT
+from harness.envs.transport import WORKER_FOLDER, placed_beside
 from harness.reproducer.contents import CODE, LOADER
 from harness.reproducer.privacy import Redactor
 
@@ -26,10 +27,10 @@ LOADERS = ("user_code.py", "torch_modules.py")
 
 
 def copy_model(model: Model, beside: Sequence[Path], folder: Path, redactor: Redactor) -> Path:
-    if model.format in CODE_FORMATS:
+    if not model.format.has_signature:
         return _copy_code(model, beside, folder, redactor)
     path = folder / f"model{model.path.suffix.lower()}"
-    if model.format == "onnx":
+    if model.format == ONNX:
         proto = onnx.load(model.path, format="protobuf")
         _clean(proto, redactor)
         save_model(proto, path)
@@ -61,7 +62,7 @@ def _copy_code(model: Model, beside: Sequence[Path], folder: Path, redactor: Red
         else:
             shutil.copyfile(source, target)
     (folder / LOADER).mkdir()
-    for name in LOADERS[: 1 if model.format == "script" else None]:
+    for name in LOADERS[: 1 if model.format == SCRIPT else None]:
         shutil.copyfile(WORKER_FOLDER / name, folder / LOADER / name)
     return folder / CODE / model.path.name
 

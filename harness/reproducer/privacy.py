@@ -14,7 +14,7 @@ from typing import Any
 from harness.domain.plan import Settings
 from harness.envs.index_settings import without_credentials
 from harness.frameworks import FRAMEWORKS
-from harness.frameworks.remedies import flattened
+from harness.frameworks.settings import flattened
 
 ANY_HOME = r"(?:/home|/Users|[A-Za-z]:\\+Users)[/\\]+[^/\\\s\"'<>\x00-\x1f]+"
 # Paddle stores the Python stack that made each operator.

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from harness.domain.results import SCHEMA, CellResult, Run, RunHeader
 from harness.errors import BadInput, Location
-from harness.hashing import hash_values
+from harness.files import hash_values
 
 HEADER_FILE = "run.json"
 CELLS_FOLDER = "cells"

@@ -10,10 +10,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from harness.atomic import write_atomically
 from harness.domain.results import CellResult, RunHeader
 from harness.errors import BadInput, Location
-from harness.locks import try_lock
+from harness.files import try_lock, write_atomically
 from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE, read_cell, safe_name
 
 

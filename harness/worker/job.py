@@ -78,7 +78,7 @@ def _measure(
     # Every run gets copies, because a framework may write into its inputs.
     if job["purpose"] == "time":
         compiling = stages.entered_at.get("compile")
-        result["lap"] = {
+        result["round"] = {
             "load_ms": ((compiling or loaded) - started) * 1000,
             "compile_ms": compiling and (loaded - compiling) * 1000,
             **time_model(adapter, inputs, infer, job["sampling_s"], job["more_checks"]),

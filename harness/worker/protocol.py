@@ -12,14 +12,16 @@ import os
 import time
 from typing import Any
 
-HELLO = "hello.json"
+WORKER_INFO = "worker.json"
 JOB = "job.json"
 STAGE = "stage"
 RESULT = "result.json"
 EXIT = "exit.json"
 LOG = "log.txt"
+EVALUATOR = "evaluator"
+"""The adapter for ONNX's reference evaluator, which runs in the host's own interpreter."""
 EXPORTED = "exported.onnx"
-BELL = b"\ninfermatrix-ready\n"
+READY = b"\ninfermatrix-ready\n"
 MARK_S = 0.005
 HEARTBEAT_S = 10.0
 """During a job the worker writes a byte this often, so that the host can tell it from a dead one."""

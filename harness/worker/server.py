@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> None:
     if mode == "job":
         gc.enable()
         _run_job(_import_adapter(adapter_name), folder)
-    bell = os.dup(1)
+    ready_fd = os.dup(1)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, _leave)
     adapter = _greet(adapter_name, folder)
@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> None:
     # A collection in a fork would copy every page that it looks at.
     gc.freeze()
     gc.enable()
-    os.write(bell, protocol.BELL)
+    os.write(ready_fd, protocol.READY)
     job_folder, untimed = None, 0
     while adapter is not None:
         line = sys.stdin.buffer.readline()
@@ -65,9 +65,9 @@ def main(arguments: list[str]) -> None:
         if untimed == PRIME_AFTER and job["purpose"] != "time":
             with contextlib.suppress(Exception):
                 adapter.prime()
-        ending = _supervise(adapter, job_folder, job["timeout_s"], bell, spawn_as)
+        ending = _supervise(adapter, job_folder, job["timeout_s"], ready_fd, spawn_as)
         protocol.write_json(job_folder, protocol.EXIT, ending)
-        os.write(bell, protocol.BELL)
+        os.write(ready_fd, protocol.READY)
     os._exit(0)
 
 
@@ -85,7 +85,7 @@ def _greet(adapter_name: str, folder: str) -> Any:
     try:
         adapter = _import_adapter(adapter_name)
         importlib.import_module(".job", __package__)  # once, and not in every fork
-        hello = {
+        info = {
             "python": platform.python_version(),
             "build": adapter.version(),
             "module_file": adapter.module.__file__,
@@ -94,13 +94,13 @@ def _greet(adapter_name: str, folder: str) -> Any:
         }
     except Exception as error:
         traceback.print_exc()
-        adapter, hello = None, {"error": f"{type(error).__name__}: {error}"}
-    protocol.write_json(folder, protocol.HELLO, hello)
+        adapter, info = None, {"error": f"{type(error).__name__}: {error}"}
+    protocol.write_json(folder, protocol.WORKER_INFO, info)
     return adapter
 
 
 def _supervise(
-    adapter: Any, folder: str, timeout_s: float, bell: int, spawn_as: str | None
+    adapter: Any, folder: str, timeout_s: float, ready_fd: int, spawn_as: str | None
 ) -> dict[str, Any]:
     ended, held_by_child = os.pipe()
     sys.stdout.flush()
@@ -111,7 +111,7 @@ def _supervise(
         pid = os.fork()
     if pid == 0:
         try:
-            os.close(bell)
+            os.close(ready_fd)
             _become_cell(folder)
             if spawn_as is None:
                 _run_job(adapter, folder)
@@ -122,7 +122,7 @@ def _supervise(
             os._exit(1)
     os.close(held_by_child)
     try:
-        return _wait(pid, ended, bell, folder, timeout_s)
+        return _wait(pid, ended, ready_fd, folder, timeout_s)
     finally:
         os.close(ended)
         # The cell's own children end with it.
@@ -130,12 +130,12 @@ def _supervise(
             os.killpg(pid, signal.SIGKILL)
 
 
-def _wait(pid: int, ended: int, bell: int, folder: str, timeout_s: float) -> dict[str, Any]:
+def _wait(pid: int, ended: int, ready_fd: int, folder: str, timeout_s: float) -> dict[str, Any]:
     watched, mark, deadline = [0, ended], 0, time.monotonic() + max(timeout_s, START_S)
     next_beat, pause_s = time.monotonic() + protocol.HEARTBEAT_S, EXIT_POLL_S
     while time.monotonic() < deadline:
         if time.monotonic() > next_beat:
-            os.write(bell, b".")
+            os.write(ready_fd, b".")
             next_beat = time.monotonic() + protocol.HEARTBEAT_S
         ready = select.select(watched, [], [], POLL_S if ended in watched else pause_s)[0]
         # It closes its files as it exits, but its own code may have closed them long before.

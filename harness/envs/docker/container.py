@@ -13,8 +13,8 @@ from typing import Any
 
 from harness.domain.plan import Sandbox
 from harness.envs.docker.archives import packed, unpack_files
+from harness.envs.docker.devices import CURES, Passthrough, passthroughs
 from harness.envs.docker.engine import HOST_LABEL, RUN_LOCK_LABEL, Engine
-from harness.envs.docker.passthrough import CURES, Passthrough, passthroughs
 from harness.envs.processes import Processes
 from harness.errors import Unavailable
 
@@ -22,7 +22,7 @@ SHARED_MEMORY = "1g"
 
 
 @dataclass(frozen=True)
-class Dock:
+class ContainerContext:
     """What every container of a run needs."""
 
     engine: Engine
@@ -30,7 +30,7 @@ class Dock:
     scratch: Path
 
 
-class SocketLink:
+class SocketChannel:
     """The engine frames each write of the worker's, which leaves the bell in one piece."""
 
     def __init__(self, stream: Any, engine: Engine | None = None, execution: str = "") -> None:
@@ -77,12 +77,17 @@ class Container:
     """It waits on its stdin, which we hold, so it ends and removes itself when we die."""
 
     def __init__(
-        self, dock: Dock, image: str, sandbox: Sandbox, way: Passthrough, groups: Sequence[str] = ()
+        self,
+        docker_context: ContainerContext,
+        image: str,
+        sandbox: Sandbox,
+        way: Passthrough,
+        groups: Sequence[str] = (),
     ) -> None:
-        self._dock = dock
-        self._lifeline: SocketLink | None = None
-        engine = self._engine = dock.engine
-        dock.processes.check()
+        self._dock = docker_context
+        self._lifeline: SocketChannel | None = None
+        engine = self._engine = docker_context.engine
+        docker_context.processes.check()
         with engine.calling("create a container"):
             settings = engine.api.create_host_config(
                 auto_remove=True,
@@ -101,19 +106,19 @@ class Container:
                 entrypoint=["sh", "-c", "read -r line"],
                 command=["infermatrix"],
                 stdin_open=True,
-                labels={HOST_LABEL: platform.node(), RUN_LOCK_LABEL: str(dock.scratch / "lock")},
+                labels={HOST_LABEL: platform.node(), RUN_LOCK_LABEL: str(docker_context.scratch / "lock")},
                 healthcheck={"Test": ["NONE"]},
                 host_config=settings,
                 use_config_proxy=sandbox.network,
             )["Id"]
-        dock.processes.on_stop.append(self.close)
+        docker_context.processes.on_stop.append(self.close)
         try:
             with engine.calling("start a container"):
-                self._lifeline = SocketLink(
+                self._lifeline = SocketChannel(
                     engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1})
                 )
                 engine.api.start(self.id)
-            dock.processes.check()
+            docker_context.processes.check()
         except BaseException:
             self.close()
             raise
@@ -139,12 +144,12 @@ class Container:
             execution = self._engine.api.exec_create(self.id, quietly, stderr=False)
             return str(self._engine.api.exec_start(execution).decode(errors="replace")).strip()
 
-    def start(self, command: Sequence[str], variables: Mapping[str, str]) -> SocketLink:
+    def start(self, command: Sequence[str], variables: Mapping[str, str]) -> SocketChannel:
         with self._engine.calling("start a worker"):
             execution = self._engine.api.exec_create(
                 self.id, list(command), stdin=True, environment=dict(variables)
             )
-            return SocketLink(
+            return SocketChannel(
                 self._engine.api.exec_start(execution, socket=True), self._engine, execution["Id"]
             )
 
@@ -167,12 +172,12 @@ class Container:
                 self._lifeline.close()
 
 
-def open_container(dock: Dock, image: str, sandbox: Sandbox) -> Container:
+def open_container(docker_context: ContainerContext, image: str, sandbox: Sandbox) -> Container:
     """With its device, by the first way that works."""
     faults = []
-    for way in passthroughs(sandbox.hardware, sandbox.card, dock.engine.is_podman):
+    for way in passthroughs(sandbox.hardware, sandbox.card, docker_context.engine.is_podman):
         try:
-            return _with_device(dock, image, sandbox, way)
+            return _with_device(docker_context, image, sandbox, way)
         except Unavailable as error:
             if sandbox.hardware == "cpu":
                 raise
@@ -181,8 +186,10 @@ def open_container(dock: Dock, image: str, sandbox: Sandbox) -> Container:
     raise Unavailable(cause, "\n".join(faults[1:]))
 
 
-def _with_device(dock: Dock, image: str, sandbox: Sandbox, way: Passthrough) -> Container:
-    container = Container(dock, image, sandbox, way)
+def _with_device(
+    docker_context: ContainerContext, image: str, sandbox: Sandbox, way: Passthrough
+) -> Container:
+    container = Container(docker_context, image, sandbox, way)
     if way.proof and not container.ask(["sh", "-c", f"({way.proof}) && echo yes"]):
         container.close()
         raise Unavailable("the engine dropped the request")
@@ -194,4 +201,4 @@ def _with_device(dock: Dock, image: str, sandbox: Sandbox, way: Passthrough) -> 
     if not groups:
         return container
     container.close()
-    return Container(dock, image, sandbox, way, groups)
+    return Container(docker_context, image, sandbox, way, groups)

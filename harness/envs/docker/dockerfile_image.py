@@ -11,11 +11,11 @@ from harness.domain.packages import Indexes
 from harness.domain.plan import DockerfileImage
 from harness.envs.docker.dockerfile_text import images_named, reads_context, with_lines_in_each_stage
 from harness.envs.docker.engine import CACHE_LABEL, is_remote
-from harness.envs.docker.images import Image, Workshop, proxy_variables
+from harness.envs.docker.images import BuildContext, Image, proxy_variables
 from harness.envs.docker.streams import Event
 from harness.envs.index_settings import without_credentials
 from harness.errors import Unavailable
-from harness.hashing import hash_values
+from harness.files import hash_values
 
 DOCKERFILE, CERTIFICATES = ".infermatrix.Dockerfile", ".infermatrix-ca.crt"
 CERTIFICATES_INSIDE = "/etc/infermatrix-ca.crt"
@@ -32,7 +32,7 @@ NEVER_SENT = ("results", ".nox", ".venv")
 HOLDS_SECRET = re.compile(r"://[^/]*@|\?|://[^/]+.*/(?=[\w-]*\d)[\w-]{12,}(/|$)")
 
 
-def dockerfile_image(source: DockerfileImage, shop: Workshop) -> Image:
+def dockerfile_image(source: DockerfileImage, build_context: BuildContext) -> Image:
     text, arguments, files = _text_of(source.path), dict(source.arguments), context_of(source.path)
     statuses = {name: (source.path.parent / name).lstat() for name in files}
     stamps = {
@@ -42,17 +42,19 @@ def dockerfile_image(source: DockerfileImage, shop: Workshop) -> Image:
 
     def name() -> str:
         named = [each for each in images_named(text, arguments) if re.fullmatch(r"[a-z0-9][\w./:@-]*", each)]
-        bases = [image and image["Id"] for image in map(shop.dock.engine.find_image, named)]
+        bases = [
+            image and image["Id"] for image in map(build_context.docker_context.engine.find_image, named)
+        ]
         key = hash_values(
             text, arguments, stamps, bases, source.release, without_credentials(repr(source.indexes))
         )
         return f"{source.path.name}-{arguments['VERSION']}-{key[:12]}"
 
     before = name()
-    tag, details = shop.cached(before, lambda tag: _build(tag, source, text, files, shop))
+    tag, details = build_context.cached(before, lambda tag: _build(tag, source, text, files, build_context))
     # The first build may have pulled a base, which is part of the name from now on.
     if (after := name()) != before:
-        tag, details = shop.cached(after, lambda new: _tag_again(details, new, shop))
+        tag, details = build_context.cached(after, lambda new: _tag_again(details, new, build_context))
     return Image(tag, details)
 
 
@@ -73,13 +75,15 @@ def context_of(dockerfile: Path) -> list[str]:
     return sorted(exclude_paths(str(folder), [*NEVER_SENT, *patterns]))
 
 
-def _tag_again(details: Event, tag: str, shop: Workshop) -> Event:
-    with shop.dock.engine.calling("name an image"):
-        shop.dock.engine.api.tag(details["Id"], *tag.split(":"))
+def _tag_again(details: Event, tag: str, build_context: BuildContext) -> Event:
+    with build_context.docker_context.engine.calling("name an image"):
+        build_context.docker_context.engine.api.tag(details["Id"], *tag.split(":"))
     return details
 
 
-def _build(tag: str, source: DockerfileImage, text: str, files: list[str], shop: Workshop) -> Event:
+def _build(
+    tag: str, source: DockerfileImage, text: str, files: list[str], build_context: BuildContext
+) -> Event:
     from docker.utils import create_archive
 
     with ExitStack() as stack:
@@ -87,7 +91,7 @@ def _build(tag: str, source: DockerfileImage, text: str, files: list[str], shop:
         # A new value makes the engine run the steps again, so that `latest` really moves.
         settings |= {"INFERMATRIX_RELEASE": source.release} if source.release else {}
         # Labelled from the first step, so that `clean` finds what a failed build leaves.
-        extra_files, added = [], [f"LABEL {CACHE_LABEL}={shop.dock.engine.cache_id}"]
+        extra_files, added = [], [f"LABEL {CACHE_LABEL}={build_context.docker_context.engine.cache_id}"]
         if (certificate := source.indexes.certificate) and Path(certificate).is_file():
             extra_files.append((CERTIFICATES, Path(certificate).read_text(encoding="utf-8", errors="ignore")))
             added.append(f"COPY {CERTIFICATES} {CERTIFICATES_INSIDE}")
@@ -100,7 +104,7 @@ def _build(tag: str, source: DockerfileImage, text: str, files: list[str], shop:
         arguments = {**settings, **dict(source.arguments)}
         label = f"{source.path.name} for {arguments['PACKAGE']} {arguments['VERSION']}"
         try:
-            return shop.build(tag, label, arguments, {}, fileobj=context, dockerfile=DOCKERFILE)
+            return build_context.build(tag, label, arguments, {}, fileobj=context, dockerfile=DOCKERFILE)
         except Unavailable as error:
             if not (is_remote() and any(map(HOLDS_SECRET.search, _urls(source.indexes)))):
                 raise
@@ -117,7 +121,7 @@ def _urls(indexes: Indexes) -> list[str]:
 
 
 def _index_arguments(indexes: Indexes, stack: ExitStack) -> dict[str, str]:
-    from harness.envs.docker.relay import relayed
+    from harness.envs.docker.index_proxy import relayed
 
     given = {url: url for url in _urls(indexes) if not HOLDS_SECRET.search(url)}
     for url in set(_urls(indexes)) - set(given) if not is_remote() else ():

@@ -23,8 +23,8 @@ def instructions(text: str) -> Iterator[tuple[str, list[str]]]:
 
 def _words(lines: Sequence[str]) -> list[str]:
     code = (line.rstrip().removesuffix("\\") for line in lines if not line.lstrip().startswith("#"))
-    first, *rest = "".join(code).split() or [""]
-    return [first.upper(), *rest]
+    first, *stop_idle = "".join(code).split() or [""]
+    return [first.upper(), *stop_idle]
 
 
 def with_lines_in_each_stage(text: str, added: Sequence[str]) -> str:

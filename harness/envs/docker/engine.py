@@ -14,8 +14,7 @@ from typing import Any
 from harness.envs.cache import Cache
 from harness.envs.index_settings import without_credentials
 from harness.errors import Unavailable
-from harness.hashing import hash_values
-from harness.locks import try_lock
+from harness.files import hash_values, try_lock
 
 REPOSITORY = "infermatrix"
 CACHE_LABEL = "infermatrix.cache"

@@ -8,17 +8,17 @@ from dataclasses import replace
 
 from harness.domain.plan import ContainerSpec, DockerfileImage, GivenImage, WheelImage
 from harness.domain.results import Gpu, HostInfo
-from harness.envs.client import Hello
+from harness.envs.base import Environment, release_held
 from harness.envs.docker.container import open_container
 from harness.envs.docker.dockerfile_image import dockerfile_image
 from harness.envs.docker.engine import is_remote
 from harness.envs.docker.extended_image import extended_image
-from harness.envs.docker.images import Image, Workshop, proxy_variables
-from harness.envs.docker.site import ContainerSite, Guest
+from harness.envs.docker.images import BuildContext, Image, proxy_variables
 from harness.envs.docker.streams import pull
+from harness.envs.docker.transport import ContainerTransport, WorkerContainer
 from harness.envs.docker.wheel_image import AS_OF_LABEL, SITE, wheel_image
-from harness.envs.environment import Environment, release_held
 from harness.envs.hardware import describe_cpu, gpu_for, nvidia_gpus, tuning_variables
+from harness.envs.transport import WorkerInfo
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 
@@ -39,9 +39,9 @@ ENTRYPOINT_S = 30
 class ContainerEnvironment(Environment):
     kind = "container"
 
-    def __init__(self, spec: ContainerSpec, shop: Workshop, host: HostInfo) -> None:
+    def __init__(self, spec: ContainerSpec, build_context: BuildContext, host: HostInfo) -> None:
         self._spec = spec
-        self._shop = shop
+        self._build_context = build_context
         self._framework = FRAMEWORKS[spec.framework]
         # The engine numbers every card, and a cell only those that CUDA_VISIBLE_DEVICES leaves.
         card = None if is_remote() else gpu_for("nvidia", host, spec.sandbox.card)
@@ -49,24 +49,32 @@ class ContainerEnvironment(Environment):
         self.label = _label(spec)
 
     def prepare(self) -> None:
-        source, dock = self._spec.image, self._shop.dock
-        dock.engine.remove_abandoned_containers()
+        source, docker_context = self._spec.image, self._build_context.docker_context
+        docker_context.engine.remove_abandoned_containers()
         if isinstance(source, WheelImage):
-            self._image = wheel_image(source, self._sandbox, self._shop)
+            self._image = wheel_image(source, self._sandbox, self._build_context)
         elif isinstance(source, DockerfileImage):
-            self._image = dockerfile_image(source, self._shop)
+            self._image = dockerfile_image(source, self._build_context)
         else:
             self._image = Image(
-                source.reference, pull(dock, source.reference, self._shop.say, self._shop.pulls_afresh)
+                source.reference,
+                pull(
+                    docker_context,
+                    source.reference,
+                    self._build_context.say,
+                    self._build_context.pulls_afresh,
+                ),
             )
-        self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
+        self._guest = WorkerContainer(lambda: open_container(docker_context, self._image.id, self._sandbox))
         self._python = [self._image.python] if self._image.python else self._find_python()
         if self._spec.requirements:
             self._guest.container.close()
-            self._image = extended_image(self._image, self._python, self._spec, self._shop)
-            self._guest = Guest(lambda: open_container(dock, self._image.id, self._sandbox))
+            self._image = extended_image(self._image, self._python, self._spec, self._build_context)
+            self._guest = WorkerContainer(
+                lambda: open_container(docker_context, self._image.id, self._sandbox)
+            )
 
-    def site(self, variables: Mapping[str, str]) -> ContainerSite:
+    def transport(self, variables: Mapping[str, str]) -> ContainerTransport:
         proxies = proxy_variables() if self._sandbox.network else {}
         # As outside a container, for the same results. Paths and card numbers don't carry over.
         tuning = {name: value for name, value in tuning_variables().items() if "/" not in value}
@@ -76,15 +84,15 @@ class ContainerEnvironment(Environment):
         for name in SEARCH_PATHS:
             if name in merged and (own := self._image.variables.get(name)):
                 merged[name] = f"{merged[name]}:{own}"
-        return ContainerSite(self._guest, self._python, self._framework.adapter, merged)
+        return ContainerTransport(self._guest, self._python, self._framework.adapter, merged)
 
-    def release_in(self, hello: Hello) -> tuple[str, str]:
+    def release_in(self, info: WorkerInfo) -> tuple[str, str]:
         if isinstance(self._spec.image, WheelImage):
-            if not hello.module_file.startswith(SITE):
-                raise Unavailable(f"{hello.module_file} was imported in place of {self.label}")
+            if not info.module_file.startswith(SITE):
+                raise Unavailable(f"{info.module_file} was imported in place of {self.label}")
             release = self._spec.image.wheels.release
             return release.package, release.version
-        return release_held(hello, self._framework, self._spec.version, self.label)
+        return release_held(info, self._framework, self._spec.version, self.label)
 
     def provenance(self) -> dict[str, str | None]:
         return {
@@ -97,7 +105,7 @@ class ContainerEnvironment(Environment):
     def machine(self, local: HostInfo) -> HostInfo:
         if not is_remote():
             return local
-        info, ask = self._shop.dock.engine.info, self._guest.container.ask
+        info, ask = self._build_context.docker_context.engine.info, self._guest.container.ask
         cards = nvidia_gpus(ask)
         return HostInfo(
             name=info["Name"],

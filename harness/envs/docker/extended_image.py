@@ -9,20 +9,25 @@ from collections.abc import Sequence
 
 from harness.domain.plan import ContainerSpec, DockerfileImage
 from harness.envs.docker.dockerfile_image import dockerfile_image
-from harness.envs.docker.images import Image, Workshop
+from harness.envs.docker.images import BuildContext, Image
 from harness.envs.index_settings import without_credentials
 from harness.errors import Unavailable
-from harness.hashing import hash_values
+from harness.files import hash_values
 
 WHEELS = "/tmp/infermatrix-wheels"
 
 
-def extended_image(base: Image, python: Sequence[str], spec: ContainerSpec, shop: Workshop) -> Image:
+def extended_image(
+    base: Image, python: Sequence[str], spec: ContainerSpec, build_context: BuildContext
+) -> Image:
     if any(without_credentials(each) != each for each in spec.requirements):
         raise Unavailable(
             "a requirement holds a password, which would stay in the image. Give its index instead."
         )
-    folder = shop.dock.scratch / hash_values(base.id, spec.requirements, repr(spec.sandbox))[:16]
+    folder = (
+        build_context.docker_context.scratch
+        / hash_values(base.id, spec.requirements, repr(spec.sandbox))[:16]
+    )
     folder.mkdir(exist_ok=True)
     wheels = [each for each in spec.requirements if os.path.isabs(each)]
     for wheel in wheels:
@@ -44,4 +49,4 @@ def extended_image(base: Image, python: Sequence[str], spec: ContainerSpec, shop
     ]
     (path := folder / "requirements").write_text("\n".join(lines), encoding="utf-8")
     arguments = (("PACKAGE", spec.framework), ("VERSION", spec.version or "installed"))
-    return dockerfile_image(DockerfileImage(path, arguments, spec.indexes), shop)
+    return dockerfile_image(DockerfileImage(path, arguments, spec.indexes), build_context)

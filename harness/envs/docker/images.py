@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.envs.cache import Cache
-from harness.envs.docker.container import Dock
+from harness.envs.docker.container import ContainerContext
 from harness.envs.docker.engine import REPOSITORY
 from harness.envs.docker.streams import Event, Say, build
 from harness.envs.installer import Installer
-from harness.locks import lock
+from harness.files import lock
 
 # The engine keeps these, and only these, out of an image's history.
 PROXY_VARIABLES = re.compile(r"(https?|ftp|no)_proxy", re.IGNORECASE)
@@ -44,10 +44,10 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class BuildContext:
     """What making an image needs."""
 
-    dock: Dock
+    docker_context: ContainerContext
     cache: Cache
     installer: Installer
     say: Say
@@ -55,9 +55,9 @@ class Workshop:
 
     def cached(self, name: str, make: Callable[[str], Event]) -> tuple[str, Event]:
         """The image for this recipe name. Two runs that need it make it once."""
-        engine = self.dock.engine
+        engine = self.docker_context.engine
         tag = f"{REPOSITORY}-{engine.cache_id}:" + re.sub(r"[^A-Za-z0-9_.-]", "_", name)[-128:].lstrip(".-")
-        with lock(self.cache.locks / f"{tag}.build", while_waiting=self.dock.processes.check):
+        with lock(self.cache.locks / f"{tag}.build", while_waiting=self.docker_context.processes.check):
             return tag, engine.find_image(tag) or make(tag)
 
     def build(
@@ -65,7 +65,7 @@ class Workshop:
     ) -> Event:
         self.say(f"building {label}")
         return build(
-            self.dock,
+            self.docker_context,
             tag,
             label,
             self.say,

@@ -45,8 +45,8 @@ def registry_versions(template: str) -> list[str] | None:
 def _versions_in(names: Iterable[str], template: str) -> list[str]:
     # Engines spell the default registry in or out as they please.
     bare = re.sub(r"^(docker\.io/(library/)?|localhost/)", "", template)
-    first, *rest = map(re.escape, bare.split("{version}"))
-    pattern = rf"(?:docker\.io/(?:library/)?|localhost/)?{first}(\d[\w.]*)" + r"(?:\1)".join(rest)
+    first, *stop_idle = map(re.escape, bare.split("{version}"))
+    pattern = rf"(?:docker\.io/(?:library/)?|localhost/)?{first}(\d[\w.]*)" + r"(?:\1)".join(stop_idle)
     found = (match[1] for name in names if (match := re.fullmatch(pattern, name)))
     return [version for version in found if versions.parse(version)]
 

@@ -17,17 +17,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.atomic import write_atomically
 from harness.domain.plan import Sandbox, WheelImage
 from harness.envs.docker.container import open_container
 from harness.envs.docker.engine import CACHE_LABEL
-from harness.envs.docker.images import Image, Workshop
+from harness.envs.docker.images import BuildContext, Image
 from harness.envs.docker.streams import Event, pull
 from harness.envs.pythons import Python, fitting_minors
 from harness.envs.recipe import Recipe, write_recipe
 from harness.errors import Unavailable
+from harness.files import hash_values, write_atomically
 from harness.frameworks import FRAMEWORKS
-from harness.hashing import hash_values
 
 BASE_VARIABLE = "INFERMATRIX_BASE_IMAGE"
 DEFAULT_BASE = "python:{python}-slim"
@@ -59,12 +58,12 @@ class Base:
         return f"{self.machine}-manylinux_2_{max((m for m in UV_GLIBC_MINORS if m <= minor), default=17)}"
 
 
-def wheel_image(source: WheelImage, sandbox: Sandbox, shop: Workshop) -> Image:
+def wheel_image(source: WheelImage, sandbox: Sandbox, build_context: BuildContext) -> Image:
     spec = source.wheels
     typed = source.base or os.environ.get(BASE_VARIABLE) or DEFAULT_BASE
     reference = typed.replace("{python}", spec.python or f"3.{fitting_minors(spec)[0]}")
-    base_id = pull(shop.dock, reference, shop.say, afresh=False)["Id"]
-    base = _describe_base(reference, base_id, shop)
+    base_id = pull(build_context.docker_context, reference, build_context.say, afresh=False)["Id"]
+    base = _describe_base(reference, base_id, build_context)
     if spec.python is not None and fitting_minors(spec) != [base.minor]:
         raise Unavailable(
             f"{reference} has Python 3.{base.minor}, not {spec.python}. Give another `base_image`."
@@ -77,24 +76,24 @@ def wheel_image(source: WheelImage, sandbox: Sandbox, shop: Workshop) -> Image:
         ) from None
     recipe = write_recipe(spec, Python(base.minor, base_id))
 
-    dockerfile = _dockerfile(base_id, spec.framework, base, shop.dock.engine.cache_id)
+    dockerfile = _dockerfile(base_id, spec.framework, base, build_context.docker_context.engine.cache_id)
 
     def make(tag: str) -> Event:
         if sandbox.hardware != "cpu":
             # Before gigabytes of CUDA wheels are fetched for a device that a container can't have.
-            open_container(shop.dock, base_id, sandbox).close()
-        return _build(tag, source, recipe, base, dockerfile, shop)
+            open_container(build_context.docker_context, base_id, sandbox).close()
+        return _build(tag, source, recipe, base, dockerfile, build_context)
 
-    tag, details = shop.cached(f"{recipe.name}-{hash_values(dockerfile)[:6]}", make)
+    tag, details = build_context.cached(f"{recipe.name}-{hash_values(dockerfile)[:6]}", make)
     return Image(tag, details, base.python)
 
 
-def _describe_base(reference: str, identity: str, shop: Workshop) -> Base:
+def _describe_base(reference: str, identity: str, build_context: BuildContext) -> Base:
     wanted = sorted(name for framework in FRAMEWORKS.values() for name in framework.system_libraries)
-    stored = shop.cache.listings / f"image-{hash_values(identity, PROBE, wanted)[:16]}.json"
+    stored = build_context.cache.listings / f"image-{hash_values(identity, PROBE, wanted)[:16]}.json"
     with suppress(OSError, ValueError, TypeError):
         return Base(*json.loads(stored.read_bytes()))
-    with closing(open_container(shop.dock, identity, Sandbox())) as container:
+    with closing(open_container(build_context.docker_context, identity, Sandbox())) as container:
         answers = (container.ask([python, "-c", PROBE, *wanted]) for python in ("python3", "python"))
         answer = next(filter(None, answers), None)
     base = Base(*json.loads(answer)) if answer else None
@@ -105,25 +104,25 @@ def _describe_base(reference: str, identity: str, shop: Workshop) -> Base:
 
 
 def _build(
-    tag: str, source: WheelImage, recipe: Recipe, base: Base, dockerfile: str, shop: Workshop
+    tag: str, source: WheelImage, recipe: Recipe, base: Base, dockerfile: str, build_context: BuildContext
 ) -> Event:
     spec = source.wheels
     label = f"an image of {spec.release.package} {spec.release.version}"
-    shop.say(f"fetching the wheels for {label}")
-    site = Path(tempfile.mkdtemp(dir=shop.dock.scratch))
-    destination = ["--python", sys.executable, "--target", str(site)]
+    build_context.say(f"fetching the wheels for {label}")
+    transport = Path(tempfile.mkdtemp(dir=build_context.docker_context.scratch))
+    destination = ["--python", sys.executable, "--target", str(transport)]
     destination += ["--python-version", f"3.{base.minor}", "--python-platform", base.platform]
-    as_of = shop.installer.install(spec, recipe, destination)
-    with tempfile.TemporaryFile(dir=shop.dock.scratch) as context:
+    as_of = build_context.installer.install(spec, recipe, destination)
+    with tempfile.TemporaryFile(dir=build_context.docker_context.scratch) as context:
         with tarfile.open(fileobj=context, mode="w", dereference=True) as archive:
             text = dockerfile.encode()
             entry = tarfile.TarInfo("Dockerfile")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text))
-            archive.add(site, "site", filter=_readable_by_all)
-        shutil.rmtree(site)
+            archive.add(transport, "site", filter=_readable_by_all)
+        shutil.rmtree(transport)
         context.seek(0)
-        return shop.build(tag, label, {}, {AS_OF_LABEL: as_of or ""}, fileobj=context)
+        return build_context.build(tag, label, {}, {AS_OF_LABEL: as_of or ""}, fileobj=context)
 
 
 def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:

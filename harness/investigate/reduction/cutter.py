@@ -11,15 +11,15 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from harness.cases.formats.onnx import read_onnx
+from harness.cases.formats.onnx_lineage import all_nodes, trace
+from harness.cases.formats.onnx_saving import save_model
+from harness.cases.formats.onnx_types import CARRIED_TYPES
 from harness.cases.input_sets import input_scale
-from harness.cases.onnx_lineage import all_nodes, trace
-from harness.cases.onnx_model import read_onnx
-from harness.cases.onnx_saving import save_model
-from harness.cases.onnx_types import CARRIED_TYPES
 from harness.domain.case import Case, Tensor, open_tensor
 from harness.domain.sources import comparison_for
 from harness.domain.status import coarsest
-from harness.hashing import hash_values
+from harness.files import hash_values
 from harness.investigate.reduction.graph import Graph
 
 # Before this IR version, every initializer is listed among the inputs too.

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 import onnx
 
-from harness.cases.onnx_lineage import reads_of
+from harness.cases.formats.onnx_lineage import reads_of
 
 SHAPE_READERS = ("Shape", "Size")
 

@@ -7,17 +7,18 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from harness.cases.onnx_lineage import is_quantiser
+from harness.cases.formats.onnx_lineage import is_quantiser
 from harness.domain.case import Reference
-from harness.domain.outcome import Purpose
+from harness.domain.job import Purpose
+from harness.domain.model_formats import ONNX
 from harness.domain.plan import Cell, UserTolerance
 from harness.domain.results import CellResult
 from harness.investigate.bench import Bench, Subject
 from harness.investigate.budget import Budget, OutOfTime
+from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
 from harness.investigate.minimise import minimise
 from harness.investigate.reduction.cutter import Cutter
 from harness.investigate.reduction.tracer import Tracer, trusted_runtime
-from harness.investigate.suspect import WRONG_VALUES, Suspect
 
 FLAKY_TRIES = 4
 FINAL_CHECKS = 3
@@ -43,23 +44,23 @@ class Reducer:
     """Raises CannotReduce."""
 
     def __init__(
-        self, bench: Bench, whole: Subject, suspect: Suspect, controls: Sequence[Cell], budget_s: float
+        self, bench: Bench, whole: Subject, failing: FailingCell, controls: Sequence[Cell], budget_s: float
     ) -> None:
         case = whole.case
-        if case.model.format != "onnx":
+        if case.model.format != ONNX:
             raise CannotReduce(f"only ONNX graphs can be cut, and this is a {case.model.path.suffix} model")
-        runtime = trusted_runtime(bench, whole, controls, must_agree=suspect.failure.status in WRONG_VALUES)
+        runtime = trusted_runtime(bench, whole, controls, must_agree=failing.failure.status in WRONG_VALUES)
         if runtime is None:
             raise CannotReduce(
                 "no runtime gets the whole model right, so none can give the tensors inside it"
             )
         self._bench = bench
         self._whole = whole
-        self._suspect = suspect
+        self._failing = failing
         self._controls = controls
         self._cutter = Cutter(case)
         self._graph = self._cutter.graph
-        self._budget = Budget(budget_s, expects_hangs=suspect.failure.status == "timeout")
+        self._budget = Budget(budget_s, expects_hangs=failing.failure.status == "timeout")
         self._tracer = Tracer(bench, case, self._cutter, runtime, self._budget)
         self._is_static = not self._cutter.has_dynamic_axes
         self._tolerance: UserTolerance | None = None
@@ -111,7 +112,7 @@ class Reducer:
         If so, the graph without it is the newest part.
         """
         errors, count = _errors_at(around.failure, self._graph.outputs), len(self._parts)
-        if not errors or self._suspect.is_flaky or not self._accept(set(around.nodes) - set(part.nodes)):
+        if not errors or self._failing.is_flaky or not self._accept(set(around.nodes) - set(part.nodes)):
             return False
         if _errors_at(self._parts[-1].failure, self._graph.outputs) != errors:
             del self._parts[count:]
@@ -178,12 +179,12 @@ class Reducer:
         )
 
     def _failure(self, subject: Subject) -> CellResult | None:
-        suspect = self._suspect
+        failing = self._failing
         # A corrupted heap or a race may need many runs to show.
-        purpose: Purpose = "repeat" if suspect.is_flaky or suspect.failure.status == "crash" else "once"
-        for _ in range(FLAKY_TRIES if suspect.is_flaky else 1):
-            result = self._bench.check(suspect.cell, subject, purpose)
-            if suspect.fails_alike(result) and not self._is_one_quantum(result):
+        purpose: Purpose = "repeat" if failing.is_flaky or failing.failure.status == "crash" else "once"
+        for _ in range(FLAKY_TRIES if failing.is_flaky else 1):
+            result = self._bench.check(failing.cell, subject, purpose)
+            if failing.fails_alike(result) and not self._is_one_quantum(result):
                 return result
         return None
 
@@ -200,7 +201,7 @@ class Reducer:
     def _voted(self, part: Part) -> Part | None:
         """The tracer got the whole right, and may yet be wrong about a part whose error was masked."""
         case, traced = part.subject.case, part.subject.reference
-        vote = self._bench.referee.reference(case)
+        vote = self._bench.references.reference(case)
         if vote.outputs.keys() != traced.outputs.keys():
             alone = f"{traced.description}, which gets the whole model right"
             return replace(part, subject=Subject(case, replace(traced, description=alone)))
@@ -209,9 +210,9 @@ class Reducer:
         return replace(part, subject=subject) if is_right_elsewhere else None
 
     def _fails_again(self, part: Part) -> bool:
-        checks = 1 if self._suspect.failure.status == "timeout" else FINAL_CHECKS
+        checks = 1 if self._failing.failure.status == "timeout" else FINAL_CHECKS
         failures = (self._failure(part.subject) is not None for _ in range(checks))
-        return any(failures) if self._suspect.is_flaky else all(failures)
+        return any(failures) if self._failing.is_flaky else all(failures)
 
 
 def _errors_at(failure: CellResult, outputs: Collection[str]) -> list[tuple[str, int | None, str]]:

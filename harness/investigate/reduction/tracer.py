@@ -13,15 +13,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from harness.domain.case import Case, Reference
-from harness.domain.outcome import Job, Outcome, job_for
+from harness.domain.job import Job, Outcome, job_for
 from harness.domain.plan import Cell, EnvironmentSpec, Settings
+from harness.engine.reference import PLAINLY
 from harness.errors import Unavailable
 from harness.frameworks import FRAMEWORKS
 from harness.investigate.bench import Bench, Subject
 from harness.investigate.budget import Budget
 from harness.investigate.reduction.cutter import Cutter
 from harness.judge.verdict import judge_cell
-from harness.schedule.referee import PLAINLY
 
 
 @dataclass(frozen=True)
@@ -61,18 +61,18 @@ def trusted_runtime(
 def _runtimes(bench: Bench, controls: Sequence[Cell]) -> Iterator[Runtime]:
     def installed(spec: EnvironmentSpec, how: str, settings: Settings, device: str) -> Iterator[Runtime]:
         with suppress(Unavailable):
-            station = bench.lab.station(spec)
-            name = f"{station.framework.name} {station.version} {how}".strip()
-            yield Runtime(name, station.run, settings, device)
+            executor = bench.backend.executor(spec)
+            name = f"{executor.framework.name} {executor.version} {how}".strip()
+            yield Runtime(name, executor.run, settings, device)
 
     def newest(name: str) -> Iterator[Runtime]:
-        for spec in bench.referee.environments(FRAMEWORKS[name]):
-            if found := list(installed(spec, PLAINLY[name], FRAMEWORKS[name].plainest, "cpu")):
+        for spec in bench.references.environments(FRAMEWORKS[name]):
+            if found := list(installed(spec, PLAINLY[name], FRAMEWORKS[name].reference_settings, "cpu")):
                 yield from found
                 return
 
     yield from newest("onnxruntime")
-    yield Runtime(f"ONNX's evaluator {version('onnx')}", bench.lab.evaluator.run, {})
+    yield Runtime(f"ONNX's evaluator {version('onnx')}", bench.backend.evaluator.run, {})
     yield from newest("openvino")
     for cell in controls:
         yield from installed(cell.environment, "", cell.settings, cell.device)

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness import versions
-from harness.domain.machines import machine_key
+from harness.domain.machines import machine_key, real_machine
 from harness.domain.results import CellResult, HostInfo, Latency, SpeedChange
-from harness.domain.whereabouts import real_machine
-from harness.hashing import hash_values
+from harness.files import hash_values
 from harness.store.portable import Origin, PortableRun, Warn
 from harness.store.reader import CELLS_FOLDER, safe_name
 

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import harness
-from harness.atomic import write_atomically
 from harness.domain.results import CellResult, HostInfo, Run, RunHeader
 from harness.errors import BadInput
-from harness.hashing import hash_values
+from harness.files import hash_values, write_atomically
 from harness.store.merging.cases import shared_cases
 from harness.store.merging.cells import Candidate, candidates_of, merged_cells
 from harness.store.portable import ORIGINS, ORIGINS_FILE, PortableRun, Warn

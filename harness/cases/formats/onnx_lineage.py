@@ -1,0 +1,78 @@
+"""What each tensor of an ONNX graph is computed from, and through what arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from harness.cases.formats.onnx_messages import proto
+from harness.domain.status import Precision
+
+HALF_TYPES: dict[int, Precision] = {proto.TensorProto.FLOAT16: "f16", proto.TensorProto.BFLOAT16: "bf16"}
+# A value on the edge of a rounding step tips either way, and each further step spreads that.
+MANY_QUANTISERS = 4
+QUANTISED: frozenset[Precision] = frozenset(["int8"])
+
+
+@dataclass(frozen=True)
+class Lineage:
+    inputs: frozenset[str] = frozenset()
+    precisions: frozenset[Precision] = frozenset()
+
+
+def subgraphs(node: proto.NodeProto) -> list[proto.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def reads_of(node: proto.NodeProto) -> list[str]:
+    """With the tensors that a branch or a loop's body takes from the graph around it."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+        own |= {name for inner in graph.node for name in inner.output}
+        inner_reads = [name for inner in graph.node for name in reads_of(inner)]
+        names += [name for name in (*inner_reads, *(value.name for value in graph.output)) if name not in own]
+    return list(dict.fromkeys(names))
+
+
+def all_nodes(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def constants_in(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.TensorProto]:
+    for node in nodes:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        yield from (tensor for graph in subgraphs(node) for tensor in graph.initializer)
+
+
+def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
+    is_quantised = sum(map(is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
+    found = {tensor.name: Lineage(precisions=_halves([tensor.data_type])) for tensor in graph.initializer}
+    for value in graph.input:
+        found[value.name] = Lineage(frozenset([value.name]), _halves([value.type.tensor_type.elem_type]))
+    for node in graph.node:
+        # A branch or a loop's body reads tensors of the graph around it.
+        inner = list(all_nodes([node]))
+        parents = [found[name] for each in inner for name in each.input if name in found]
+        types = [tensor.data_type for tensor in constants_in(inner)]
+        types += [a.i for each in inner if each.op_type == "Cast" for a in each.attribute if a.name == "to"]
+        own = _halves(types)
+        if is_quantised and any(map(is_quantiser, inner)):
+            own |= QUANTISED
+        lineage = Lineage(
+            frozenset().union(*(parent.inputs for parent in parents)),
+            own.union(*(parent.precisions for parent in parents)),
+        )
+        found.update(dict.fromkeys(filter(None, node.output), lineage))
+    return found
+
+
+def _halves(types: Iterable[int]) -> frozenset[Precision]:
+    return frozenset(HALF_TYPES[each] for each in types if each in HALF_TYPES)
+
+
+def is_quantiser(node: proto.NodeProto) -> bool:
+    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))

@@ -1,0 +1,75 @@
+"""The ballot of ONNX's reference evaluator, which is slow, and so is bounded and cached."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from harness.domain.case import Case
+from harness.domain.job import job_for
+from harness.envs.cache import disk_usage
+from harness.errors import Unavailable
+from harness.execution.local import Backend
+from harness.files import code_fingerprint, hash_files, hash_values
+from harness.judge.vote import Vote, vote_from
+
+TIMEOUT_S = 60.0
+BALLOT_FILE = "ballot.json"
+
+
+def evaluator_vote(case: Case, backend: Backend) -> Vote:
+    voter = f"ONNX's evaluator {version('onnx')}"
+    timeout_s = min(TIMEOUT_S, case.spec.timeout_s)
+    second = hash_files((case.second_inputs or {}).values())
+    key = hash_values(voter, version("numpy"), code_fingerprint(), case.hashes, second, timeout_s)
+    folder = backend.cache.references / key[:32]
+    with suppress(OSError, ValueError, KeyError):
+        return _read(voter, folder)
+    try:
+        with backend.timing_lock.hold(alone=False):
+            outcome = backend.evaluator.run(replace(job_for(case, "cpu", {}, "once"), timeout_s=timeout_s))
+    except Unavailable as error:
+        return Vote(voter, abstention=error.cause)
+    vote = vote_from(voter, outcome, case)
+    # A kill or a full disk may not happen again.
+    if outcome.failure is not None and outcome.failure.kind in ("signal", "unavailable"):
+        return vote
+    _write(vote, outcome.folder / "ballot", folder)
+    backend.cache.note_size(disk_usage([folder]))
+    return vote
+
+
+def _write(vote: Vote, draft: Path, folder: Path) -> None:
+    def copied(files: Mapping[str, Path]) -> dict[str, tuple[str, str]]:
+        copies = {name: Path(shutil.copy(path, draft)) for name, path in files.items()}
+        return {name: (path.name, hash_files([path])) for name, path in copies.items()}
+
+    draft.mkdir()
+    record = {
+        "outputs": copied(vote.outputs),
+        "second_outputs": copied(vote.second_outputs),
+        "abstention": vote.abstention,
+        "refused_inputs": vote.refused_inputs,
+    }
+    (draft / BALLOT_FILE).write_text(json.dumps(record), encoding="utf-8")
+    folder.parent.mkdir(exist_ok=True)
+    # This fails if another run got there first, with the same values.
+    with suppress(OSError):
+        draft.rename(folder)
+
+
+def _read(voter: str, folder: Path) -> Vote:
+    def checked(files: dict[str, Any]) -> dict[str, Path]:
+        if any(hash_files([folder / filename]) != digest for filename, digest in files.values()):
+            raise ValueError("a cached tensor has changed")
+        return {name: folder / filename for name, (filename, _) in files.items()}
+
+    record = json.loads((folder / BALLOT_FILE).read_bytes())
+    outputs, second_outputs = checked(record["outputs"]), checked(record["second_outputs"])
+    return Vote(voter, outputs, second_outputs, record["abstention"], record["refused_inputs"])

@@ -1,0 +1,94 @@
+"""A worker inside a container."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.envs.docker.container import Container, SocketChannel
+from harness.envs.transport import WORKER_FOLDER, placed_beside
+from harness.errors import Unavailable
+from harness.files import hash_values
+from harness.worker import protocol
+
+HOME = "infermatrix"
+JOBS = f"{HOME}-jobs"
+
+
+class WorkerContainer:
+    """A container with the worker in it, and the files that it has been given. Replaced if it dies."""
+
+    def __init__(self, open_container: Callable[[], Container]) -> None:
+        self._open = open_container
+        self._guard = threading.Lock()
+        self._placed: set[str] = set()
+        self.container = self._furnished()
+
+    def revive(self) -> Container:
+        with self._guard:
+            if not self.container.is_running():
+                self.container.close()
+                self.container, self._placed = self._furnished(), set()
+        return self.container
+
+    def place(self, files: Sequence[Path]) -> list[str]:
+        folder = f"{HOME}/{hash_values(files)[:16]}"
+        names = [f"{folder}/{placed_beside(path, files[0])}" for path in files]
+        with self._guard:
+            if folder not in self._placed:
+                self.container.put(dict(zip(names, files, strict=True)))
+                self._placed.add(folder)
+        return [f"/{name}" for name in names]
+
+    def _furnished(self) -> Container:
+        container = self._open()
+        sources = WORKER_FOLDER.rglob("*.py")
+        container.put({f"{HOME}/worker/{path.relative_to(WORKER_FOLDER)}": path for path in sources})
+        return container
+
+
+@dataclass(frozen=True)
+class ContainerTransport:
+    worker_container: WorkerContainer
+    python: Sequence[str]
+    adapter: str
+    variables: Mapping[str, str]
+
+    def start_worker(self, folder: Path, options: Sequence[str]) -> SocketChannel:
+        container = self.worker_container.revive()
+        inside = self.send_folder(folder)
+        worker = [
+            *self.python,
+            f"/{HOME}/worker/launch.py",
+            "serve",
+            self.adapter,
+            inside,
+            "--tidy",
+            *options,
+        ]
+        return container.start(
+            ["sh", "-c", f'exec "$@" 2>{inside}/{protocol.LOG}', "sh", *worker], self.variables
+        )
+
+    def place(self, files: Sequence[Path]) -> list[str]:
+        return self.worker_container.place(files)
+
+    def send_folder(self, folder: Path) -> str:
+        inside = f"{JOBS}/{folder.name}"
+        self.worker_container.container.put(
+            {JOBS: None, inside: None, **{f"{inside}/{p.name}": p for p in folder.iterdir()}}
+        )
+        return f"/{inside}"
+
+    def fetch_folder(self, folder: Path) -> None:
+        """What a worker was doing when its whole container was stopped is not held against it."""
+        try:
+            self.worker_container.container.get(f"/{JOBS}/{folder.name}", folder)
+        except Unavailable:
+            if self.worker_container.container.is_running():
+                raise
+        has_ended = (folder / protocol.EXIT).exists() or (folder / protocol.WORKER_INFO).exists()
+        if not has_ended and not self.worker_container.container.answers():
+            raise Unavailable("its container was stopped from outside")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from harness import versions
@@ -70,6 +71,11 @@ class Framework:
     converter: str | None = None
     """The adapter that converts a PyTorch module, if it is not PyTorch itself."""
     full_precision: Callable[[Device], Settings] = lambda device: {}
+
+    @property
+    def folder(self) -> Path:
+        """The folder that holds the framework's own files."""
+        return Path(__file__).parent / ("pytorch" if self.name == "torch" else self.name)
 
     def find_device(self, name: str) -> Device | None:
         kind, _, index = name.partition(".")

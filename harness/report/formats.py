@@ -5,52 +5,47 @@ from __future__ import annotations
 import csv
 import io
 import json
+import pkgutil
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from harness.domain.results import SCHEMA, CellIdentity, CellResult, Run
+from harness.report.run_formats import RUN_FORMATS, RenderOptions, RunRenderer
 from harness.report.text import counted, markdown, no_formula, one_line
 
 LISTED = ("id", "case", "block", "framework", "package", "requested", "version", "device", "config")
-CSV_COLUMNS = (
-    *LISTED,
-    *("host", "hardware", "placement", "status", "known", "stage", "symptoms", "precision", "threads"),
-    *("median_ms", "p90_ms", "reference", "message"),
-    *(
-        "p99_ms",
-        "load_ms",
-        "compile_ms",
-        "first_ms",
-        "peak_memory_mb",
-        "speed",
-        "speed_ratio",
-        "driver",
-        "machine",
-    ),
-)
+# The columns of the CSV and of the DataFrame, in order, each with its pandas dtype.
+CELL_COLUMNS: dict[str, str] = {
+    **dict.fromkeys((*LISTED, "host", "hardware", "placement", "status"), "string"),
+    "known": "bool",
+    **dict.fromkeys(("stage", "symptoms", "precision"), "string"),
+    "threads": "Int64",
+    **dict.fromkeys(("median_ms", "p90_ms"), "float64"),
+    **dict.fromkeys(("reference", "message"), "string"),
+    **dict.fromkeys(("p99_ms", "load_ms", "compile_ms", "first_ms", "peak_memory_mb"), "float64"),
+    "speed": "string",
+    "speed_ratio": "float64",
+    **dict.fromkeys(("driver", "machine"), "string"),
+}
 
 
 def render_run(run: Run, output_format: str, colour: bool, history: Iterable[Run] = ()) -> Iterator[str]:
-    """In pieces, so that a large run is never in memory whole."""
-    if output_format == "json":
-        header = run.header.model_dump(mode="json", exclude={"schema_version", "planned", "cases"})
-        cases = ((name, info.model_dump(mode="json")) for name, info in run.header.cases.items())
-        yield from _json(run.folder, run.cells, header, cases)
-    elif output_format == "csv":
-        yield from csv_lines(map(_flat, run.cells), CSV_COLUMNS)
-    elif output_format == "html":
-        from harness.report.html.page import html_page
+    """Yield the report of a run in pieces. `output_format` is a key of `RUN_FORMATS`."""
+    renderer: RunRenderer = pkgutil.resolve_name(RUN_FORMATS[output_format].renderer)
+    yield from renderer(run, RenderOptions(colour, history))
 
-        yield html_page(run, history)
-    elif output_format == "junit":
-        from harness.report.junit import junit_xml
 
-        yield junit_xml(run)
-    else:
-        from harness.report.pages import markdown_page, terminal_page
+def render_json(run: Run, options: RenderOptions) -> Iterator[str]:
+    """Yield the run's JSON document, one case or cell at a time."""
+    header = run.header.model_dump(mode="json", exclude={"schema_version", "planned", "cases"})
+    cases = ((name, info.model_dump(mode="json")) for name, info in run.header.cases.items())
+    return _json(run.folder, run.cells, header, cases)
 
-        yield (markdown_page(run) if output_format == "markdown" else terminal_page(run, colour)) + "\n"
+
+def render_csv(run: Run, options: RenderOptions) -> Iterator[str]:
+    """Yield a header line, and then one line for each cell."""
+    return csv_lines(map(cell_row, run.cells), list(CELL_COLUMNS))
 
 
 def render_plan(cells: Sequence[CellIdentity], output_format: str) -> str:
@@ -105,11 +100,13 @@ def _json(
     yield "\n ]\n}\n"
 
 
-def _flat(cell: CellResult) -> dict[str, Any]:
+def cell_row(cell: CellResult) -> dict[str, Any]:
+    """Flatten a cell to one value for each of `CELL_COLUMNS`."""
     latency = cell.latency.model_dump(exclude={"host"}) if cell.latency else {}
     if cell.latency and (speed := cell.latency.versus_previous):
         latency |= {"speed": speed.verdict, "speed_ratio": speed.ratio}
-    return {**cell.model_dump(), **latency, "symptoms": " ".join(cell.symptoms)}
+    values = {**vars(cell), **latency, "symptoms": " ".join(cell.symptoms)}
+    return {column: values.get(column) for column in CELL_COLUMNS}
 
 
 def csv_lines(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> Iterator[str]:

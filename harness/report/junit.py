@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.domain.changes import Change, Diff
@@ -11,9 +11,15 @@ from harness.domain.results import CellResult, Run
 from harness.report.changes import change_sentence
 from harness.report.findings import MESSAGE_LIMIT, tally
 from harness.report.rerun import run_command, selections
+from harness.report.run_formats import RenderOptions
 from harness.report.text import one_line, printable, sentence, shortened
 
 COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(run: Run, options: RenderOptions) -> Iterator[str]:
+    """Yield the report for `--format junit`."""
+    yield junit_xml(run)
 
 
 def junit_xml(run: Run, diff: Diff | None = None) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from tabulate import tabulate
 
@@ -11,11 +11,22 @@ from harness.domain.status import FAILURES
 from harness.report.findings import findings, tally
 from harness.report.grid import Grid, Paint, grids
 from harness.report.machine_labels import machines_named
+from harness.report.run_formats import RenderOptions
 from harness.report.summary import is_large, summarise
 from harness.report.text import markdown, one_line, wrapped
 from harness.report.timings import timing_tables
 
 GREEN, RED, YELLOW, DIM = 32, 31, 33, 2
+
+
+def render_terminal(run: Run, options: RenderOptions) -> Iterator[str]:
+    """Yield the report for `--format table`."""
+    yield terminal_page(run, options.colour) + "\n"
+
+
+def render_markdown(run: Run, options: RenderOptions) -> Iterator[str]:
+    """Yield the report for `--format markdown`."""
+    yield markdown_page(run) + "\n"
 
 
 def terminal_page(run: Run, colour: bool) -> str:

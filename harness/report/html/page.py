@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
@@ -20,11 +20,17 @@ from harness.report.changes import change_sentence
 from harness.report.findings import findings, tally
 from harness.report.html.packing import clean, script_json
 from harness.report.html.payload import payload
+from harness.report.run_formats import RenderOptions
 from harness.report.text import counted
 
 # They become one module, in this order.
 SCRIPTS = ("elements", "cells", "grid", "latency", "history", "panel", "filters", "main")
 MOST_CHANGES = 300
+
+
+def render_html(run: Run, options: RenderOptions) -> Iterator[str]:
+    """Yield the report for `--format html`."""
+    yield html_page(run, options.history)
 
 
 def html_page(run: Run, history: Iterable[Run] = (), diff: Diff | None = None) -> str:

@@ -1,4 +1,4 @@
-"""The ways in: `nox -l` lists them."""
+"""The project's tasks. `nox -l` lists them."""
 
 import hashlib
 import sys
@@ -13,7 +13,10 @@ PROJECT = Path("pyproject.toml")
 
 
 def install(session: nox.Session, *groups: str) -> None:
-    """Only when pyproject.toml has changed, so that a warm run needs no network."""
+    """Install the project and these dependency groups, unless pyproject.toml is as it was last time.
+
+    Skipping the installation lets a warm run work without a network.
+    """
     stamp = Path(session.virtualenv.location, "installed-from")
     digest = hashlib.sha256(PROJECT.read_bytes() + bytes(PROJECT.resolve())).hexdigest()
     if not stamp.exists() or stamp.read_text() != digest:
@@ -26,7 +29,7 @@ def install(session: nox.Session, *groups: str) -> None:
 def matrix(session: nox.Session) -> None:
     """Run matrix.yaml. Arguments after `--` go to `infermatrix run`."""
     install(session)
-    # nox would fold the progress into stdout, where the results go.
+    # By default nox merges stderr into stdout, which would mix the progress with the results.
     session.run("infermatrix", "run", *session.posargs, stderr=sys.stderr)
 
 
@@ -38,8 +41,15 @@ def nightly(session: nox.Session) -> None:
 
 
 @nox.session
+def unit(session: nox.Session) -> None:
+    """Run the unit tests, which need no network. Arguments after `--` go to pytest."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=2", "--override-ini=testpaths=tests/unit", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests, on real releases of every framework. Arguments after `--` go to pytest."""
+    """Run the unit tests, and the end-to-end tests on real releases. Arguments after `--` go to pytest."""
     install(session, "test")
     session.run("pytest", "--numprocesses=2", *session.posargs)
 
@@ -56,6 +66,6 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def gpu(session: nox.Session) -> None:
-    """With an NVIDIA GPU: run examples/gpu.yaml, and check that each cell ran where it should."""
+    """Run examples/gpu.yaml on an NVIDIA GPU, and check that each cell ran where it should."""
     install(session)
     session.run("python", "benchmarks/gpu.py", *session.posargs)

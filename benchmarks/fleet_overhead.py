@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from local_fleet import Fleet
 from measuring import CASES, INFERMATRIX, measure
+from support import local_fleet
 
 RELEASES, FEW, MANY, ROUNDS = ["1.21.0", "1.22.0"], 1, 201, 3
 
@@ -16,7 +16,7 @@ def main():
     folder = CASES / "pad-avgpool-fusion"
     files = {"model": "model.onnx", "inputs": "inputs.npz", "expected": "expected.npz"}
     case = {key: str(folder / name) for key, name in files.items()}
-    with tempfile.TemporaryDirectory() as work, closing(Fleet(Path(work) / "fleet")) as fleet:
+    with tempfile.TemporaryDirectory() as work, closing(local_fleet.Fleet(Path(work) / "fleet")) as fleet:
         fleet.add_workers("first", "second")
 
         def seconds(count, *options):

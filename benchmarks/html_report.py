@@ -15,10 +15,9 @@ import time
 from itertools import product
 from pathlib import Path
 
-from chromium import headless_chromium
-from made_up_runs import made_cell, made_run
 from PIL import Image
 from playwright.sync_api import Page
+from support import chromium, made_up_runs
 
 from harness.domain.results import CellResult
 from harness.report.html.page import html_page
@@ -57,7 +56,7 @@ def timed_cell(folder: Path, chance: random.Random, version: str, **identity: st
         (folder / name / "log.txt").write_text(chance.randbytes(20_000).hex("\n", 40))
         Image.frombytes("L", (160, 160), chance.randbytes(160 * 160)).save(folder / name / "difference-0.png")
         output["pictures"] = ["difference-0.png"]
-    return made_cell(
+    return made_up_runs.made_cell(
         version, status, latency=latency, environment=environment, outputs=[output], folder=name, **identity
     )
 
@@ -79,8 +78,8 @@ def measure(page: Page, folder: Path, cases: int, releases: int, devices: list[s
         for case, release, device, config in product(range(cases), range(releases), devices, range(configs))
     ]
     start, path = time.perf_counter(), folder / "report.html"
-    history = (made_run(cells, f"night-{day}", day) for day in range(1, NIGHTS + 1))
-    path.write_text(html_page(made_run(cells, folder), history))
+    history = (made_up_runs.made_run(cells, f"night-{day}", day) for day in range(1, NIGHTS + 1))
+    path.write_text(html_page(made_up_runs.made_run(cells, folder), history))
     seconds = time.perf_counter() - start
     print(f"  {len(cells):,} cells, {path.stat().st_size / 1e6:.1f} MB, written in {seconds:.1f} s")
     repeats = [browser_times(page, path) for _ in range(REPEATS)]
@@ -89,7 +88,7 @@ def measure(page: Page, folder: Path, cases: int, releases: int, devices: list[s
 
 
 def main() -> None:
-    with headless_chromium() as browser:
+    with chromium.headless_chromium() as browser:
         page = browser.new_page(viewport={"width": 1360, "height": 900})
         for label, shape in SHAPES.items():
             print(label)

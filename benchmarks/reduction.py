@@ -19,8 +19,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from buried import bury
 from onnx.reference import ReferenceEvaluator
+from support import buried
 from uv import find_uv_bin
 
 CASES = Path(__file__).resolve().parent.parent / "examples" / "cases"
@@ -86,7 +86,7 @@ def main() -> None:
     with_polygraphy = parser.parse_args().polygraphy
     for position, (name, (framework, version)) in enumerate(FAULTS.items()):
         with tempfile.TemporaryDirectory() as folder:
-            model, inputs = bury(CASES / name, Path(folder))
+            model, inputs = buried.bury(CASES / name, Path(folder))
             diagnose(model, inputs, framework, version)
             print(f"{name}, {framework} {version}, {operators(model)}")
             print(f"  diagnose: {diagnose(model, inputs, framework, version)}")

@@ -9,8 +9,8 @@ import io
 import sys
 from pathlib import Path
 
-from chromium import headless_chromium
 from PIL import Image
+from support import chromium
 
 from harness.domain.status import FAILURES
 from harness.report.html.page import html_page
@@ -32,7 +32,7 @@ def main() -> None:
     # The picture is published, so the source is named as from its own folder.
     source = Path(run.header.source)
     run = run.model_copy(update={"header": run.header.model_copy(update={"arguments": [source.name]})})
-    with headless_chromium() as browser:
+    with chromium.headless_chromium() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 1000}, color_scheme="light")
         page.set_content(html_page(run))
         page.click(f".cell[data-cell='{chosen}']")

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from harness.cases.normal import standard_normal
 from harness.cases.tensors.common import MAX_TENSOR_BYTES
 from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
 from harness.domain.sources import Distribution
@@ -27,6 +26,12 @@ IMAGE_SIDE, SEQUENCE_LENGTH, AUDIO_SAMPLES = 224, 16, 16000
 SMALL_VOCABULARY = 100
 BLOCK = 1 << 18
 _OWN = threading.local()
+
+LOG_OF_TWO, ROOT_OF_HALF = 0.6931471805599453, 0.7071067811865476
+# The first term left out is below a double's precision.
+SERIES_TERMS = 11
+PARAMETER_SIZE = 8
+"""Up to this size, a vector beside a larger input is taken for a parameter: scales, a region, a shape."""
 
 
 def generate_inputs(
@@ -228,3 +233,62 @@ def _integer_range(spec: TensorSpec) -> tuple[int, int]:
         return np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max + 1
     # Otherwise small, to be a valid index, and never zero, to be a valid divisor.
     return (1, SMALL_VOCABULARY) if re.search(r"ids?$|token", spec.name.lower()) else (1, 3)
+
+
+def standard_normal(random: np.random.RandomState, count: int) -> Tensor:
+    """Values come in pairs, so an odd count must be the last that is drawn."""
+    values, filled = np.empty(count + count % 2), 0
+    while filled < values.size:
+        points = 2.0 * random.random_sample(values.size - filled) - 1.0
+        x, y = points[::2], points[1::2]
+        squared = x * x + y * y
+        inside = np.flatnonzero((squared < 1.0) & (squared != 0.0))
+        squared, end = squared[inside], filled + 2 * inside.size
+        factor = np.sqrt(-2.0 * _log(squared) / squared)
+        values[filled:end:2], values[filled + 1 : end : 2] = factor * y[inside], factor * x[inside]
+        filled = end
+    return values[:count]
+
+
+def _log(values: Tensor) -> Tensor:
+    """log(m) is 2 atanh((m - 1) / (m + 1)), whose series is short for m near 1."""
+    mantissa, exponent = np.frexp(values)
+    is_low = mantissa < ROOT_OF_HALF
+    mantissa *= 1.0 + is_low
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    squared, series = ratio * ratio, np.zeros_like(ratio)
+    for term in reversed(range(SERIES_TERMS)):
+        series *= squared
+        series += 2.0 / (2 * term + 1)
+    return np.asarray((exponent - is_low) * LOG_OF_TWO + ratio * series)
+
+
+def names_to_vary(inputs: Mapping[str, Tensor]) -> list[str]:
+    """The inputs that look like data."""
+    floats = [name for name, t in inputs.items() if t.dtype.kind == "f" and t.size]
+    integers = [name for name, t in inputs.items() if t.dtype.kind in "iu" and t.size and t.min() < t.max()]
+    large = [
+        name for name in floats + integers if inputs[name].ndim > 1 or inputs[name].size > PARAMETER_SIZE
+    ]
+    # A table of image sizes has two axes, and is a parameter all the same.
+    largest = max((inputs[name].size for name in large), default=0)
+    return (
+        [name for name in large if inputs[name].size > PARAMETER_SIZE or largest < 1000] or floats or integers
+    )
+
+
+def varied(name: str, tensor: Tensor) -> Tensor:
+    """Other values in the same range."""
+    flat, random = tensor.reshape(-1), random_for(1, name)
+    other = np.empty_like(flat, subok=False)
+    for start in range(0, flat.size, BLOCK):
+        # From nearby, since reads from all over a large tensor are slow.
+        block, near = flat[start : start + BLOCK], flat[max(0, start - BLOCK) : start + BLOCK]
+        first, second = (near[random.randint(near.size, size=block.size)] for _ in range(2))
+        with np.errstate(all="ignore"):
+            if tensor.dtype.kind == "f":
+                first = first * 0.75 + second * 0.25
+                if np.allclose(first, block, rtol=1e-3, atol=0):
+                    first = first * 0.5 + random.random_sample(block.size)
+            other[start : start + BLOCK] = first
+    return other.reshape(tensor.shape)

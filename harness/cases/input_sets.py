@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.cases.fitting import check_together, fit_expected, fit_inputs
-from harness.cases.generate import BLOCK, generate_inputs
-from harness.cases.second_inputs import names_to_vary, varied
+from harness.cases.generate import BLOCK, generate_inputs, names_to_vary, varied
 from harness.cases.tensors.common import Tensors
 from harness.cases.tensors.files import TensorReader
 from harness.domain.case import Case, Model, Tensor, describe_shape, open_tensor

@@ -6,8 +6,11 @@ import os
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from harness.domain.packages import Indexes
@@ -15,8 +18,10 @@ from harness.domain.plan import VirtualEnvSpec
 from harness.envs.index_settings import UV_INDEX_VARIABLES, without_credentials
 from harness.envs.listings import Source, is_offline
 from harness.envs.processes import Processes
-from harness.envs.recipe import Recipe
+from harness.envs.pythons import Python, wheels_for
 from harness.errors import Unavailable
+from harness.files import hash_files, hash_values
+from harness.frameworks import FRAMEWORKS
 
 # These would change what is installed, or where, behind the recipe's back.
 UV_OVERRIDDEN = (
@@ -96,3 +101,48 @@ def _index_variables(indexes: Indexes) -> dict[str, str]:
         "SSL_CERT_FILE": indexes.certificate,
     }
     return {name: value for name, value in variables.items() if value}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    python: Python
+    requirements: tuple[str, ...]
+    extra_names: tuple[str, ...]
+    left_out: tuple[str, ...]
+    as_of: date | None
+    """None where the index gives no upload times."""
+
+
+def write_recipe(spec: VirtualEnvSpec, python: Python) -> Recipe:
+    framework, release = FRAMEWORKS[spec.framework], spec.release
+    needs_numpy1 = framework.needs_numpy1(release.version)
+    wheels = wheels_for(release, python.minor)
+    # A wheel in the user's folder may be their own build of a published version, so it comes first.
+    local = next((wheel for wheel in wheels if wheel.local_path), None)
+    pinned = local.local_path if local and local.local_path else f"{release.package}=={release.version}"
+    files = [Path(text) for text in spec.requirements if os.path.isabs(text)]
+    names = [
+        canonicalize_name(Requirement(text).name) for text in spec.requirements if not os.path.isabs(text)
+    ]
+    # The date alone can't keep numpy 2 out: wheel folders and many private indexes have no dates.
+    numpy = "numpy<2" if needs_numpy1 and "numpy" not in names else "numpy"
+    requirements = (pinned, numpy, *spec.requirements)
+    uploaded = max((wheel.uploaded for wheel in wheels if wheel.uploaded), default=None)
+    as_of = max(uploaded.date() + timedelta(days=3), _first_usable(python.minor)) if uploaded else None
+    key = hash_values(
+        python.request,
+        requirements,
+        framework.left_out,
+        as_of,
+        local.identity if local else sorted({wheel.identity for wheel in wheels}),
+        hash_files(filter(Path.is_file, files)),
+        without_credentials(repr(spec.indexes)) if names else None,
+    )
+    name = f"{release.package}-{release.version}-py3.{python.minor}-{key[:12]}"
+    return Recipe(name, python, requirements, tuple(names), framework.left_out, as_of)
+
+
+def _first_usable(minor: int) -> date:
+    """Python 3.N comes out each October, and its wheels of numpy within three months."""
+    return date(2012 + minor, 1, 20)

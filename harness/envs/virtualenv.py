@@ -14,10 +14,9 @@ from harness.domain.plan import VirtualEnvSpec
 from harness.envs.base import Environment
 from harness.envs.cache import Cache, disk_usage
 from harness.envs.index_settings import without_credentials
-from harness.envs.installer import Installer
+from harness.envs.installer import Installer, Recipe, write_recipe
 from harness.envs.local_transport import LocalTransport
 from harness.envs.pythons import choose_python
-from harness.envs.recipe import Recipe, write_recipe
 from harness.envs.transport import WorkerInfo
 from harness.errors import Unavailable
 from harness.files import lock, try_lock

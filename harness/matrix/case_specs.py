@@ -16,13 +16,38 @@ from harness.domain.plan import (
     is_url,
     shown_address,
 )
-from harness.domain.sources import Distribution, ImageSpec, InputSet, TensorSource
-from harness.errors import BadInput
-from harness.matrix.case_schema import CaseSection, DistributionSection, ImageSection
-from harness.matrix.comparisons import read_comparison
+from harness.domain.sources import (
+    BOXES,
+    EVERY_OUTPUT,
+    Comparison,
+    Distribution,
+    ImageSpec,
+    InputSet,
+    Method,
+    TensorSource,
+)
+from harness.errors import BadInput, suggest
+from harness.matrix.case_schema import CaseSection, ComparisonSection, DistributionSection, ImageSection
 from harness.matrix.document import Document
 from harness.matrix.reading import as_value, at, check_name, local_path, requirement
 from harness.matrix.schema import MatrixFile
+
+KEYS: dict[Method, tuple[str, ...]] = {
+    "elementwise": ("rtol", "atol"),
+    "cosine": ("min", "axis"),
+    "top-k": ("k", "axis"),
+    "detections": (
+        *("scores", "labels", "columns", "format", "activation", "background"),
+        *("threshold", "iou", "score_tolerance", "frame"),
+    ),
+    "keypoints": ("scores", "y", "heatmaps", "columns", "threshold", "distance", "frame"),
+    "masks": ("min", "axis", "threshold"),
+    "text": ("max_error_rate",),
+}
+COLUMNS = {
+    "detections": ("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h", "score", "label", "_"),
+    "keypoints": ("x", "y", "z", "score", "_"),
+}
 
 
 def read_case(name: str, matrix: MatrixFile, document: Document) -> CaseSpec:
@@ -163,3 +188,30 @@ def _distribution(section: DistributionSection) -> Distribution:
     return Distribution(
         kind, span, section.mean or 0.0, 1.0 if section.std is None else section.std, section.dtype
     )
+
+
+def read_comparison(output: str, section: ComparisonSection) -> Comparison:
+    given = section.model_dump(exclude_unset=True, exclude={"method"})
+    for key in given.keys() - KEYS[section.method]:
+        raise BadInput(f"`{key}` has no effect on {section.method}", suggest(key, KEYS[section.method]))
+    if section.columns is not None:
+        given["columns"] = _columns(section.columns, section.method)
+    comparison = Comparison(section.method, **given)
+    if comparison.partners and output == EVERY_OUTPUT:
+        hint = "Set it on the output with the coordinates: `compare: {boxes: {method: ..., scores: ...}}`."
+        raise BadInput("this comparison joins several outputs, and is set on none", hint)
+    if section.method == "detections" and not (comparison.scores or "score" in (comparison.columns or ())):
+        hint = "Give `scores: OUTPUT`; or, if one output has it all, `columns: x1 y1 x2 y2 score label`."
+        raise BadInput("where the detections' scores are is not said", hint)
+    return comparison
+
+
+def _columns(typed: list[str], method: Method) -> tuple[str, ...]:
+    for name in typed:
+        if name not in COLUMNS[method]:
+            raise BadInput(f"unknown column '{name}'", suggest(name, COLUMNS[method]))
+    needed = list(BOXES.values()) if method == "detections" else [("x", "y")]
+    if not any(set(each) <= set(typed) for each in needed):
+        choices = "; ".join(" ".join(sorted(each)) for each in needed)
+        raise BadInput("`columns` lacks a coordinate", f"It needs one of: {choices}. Write _ for any other.")
+    return tuple(typed)

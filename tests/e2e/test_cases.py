@@ -9,8 +9,8 @@ import pytest
 from graphs import declared, node, save, unary
 from project import CASES, CONTROLS
 
+from harness.cases.generate import names_to_vary, varied
 from harness.cases.prepare import prepare_case
-from harness.cases.second_inputs import names_to_vary, varied
 from harness.domain.plan import CaseSpec
 from harness.errors import BadInput, Location
 

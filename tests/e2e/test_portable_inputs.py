@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from project import ROOT
 
-from harness.cases.generate import generate_inputs, random_for
-from harness.cases.normal import standard_normal
+from harness.cases.generate import generate_inputs, random_for, standard_normal
 from harness.cases.tensors.images import read_image
 from harness.domain.case import Model, TensorSpec
 from harness.domain.model_formats import ONNX

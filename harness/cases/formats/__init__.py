@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cases.downloads import digest_in, fetch
+from harness.cases.downloads import digest_in, download, fetch
 from harness.cases.files import check_file
 from harness.cases.formats.code import ENTRY_POINT, read_code, read_program
 from harness.cases.formats.onnx import read_onnx
 from harness.cases.formats.openvino_ir import read_ir
 from harness.cases.formats.paddle import read_pdmodel, read_pir
-from harness.cases.hub import download
 from harness.domain.case import Model
 from harness.domain.plan import HUB_PREFIX, CodeKind, is_url
 from harness.errors import BadInput

@@ -12,8 +12,7 @@ from google.protobuf.message import DecodeError
 
 from harness.cases.files import check_weights, damaged
 from harness.cases.formats.onnx_lineage import Lineage, all_nodes, constants_in, trace
-from harness.cases.formats.onnx_messages import proto
-from harness.cases.formats.onnx_types import CARRIED_TYPES
+from harness.cases.formats.onnx_types import CARRIED_TYPES, proto
 from harness.domain.case import Model, TensorSpec
 from harness.domain.model_formats import ONNX
 from harness.domain.status import coarsest

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from harness.cases.formats.onnx_messages import proto
+from harness.cases.formats.onnx_types import proto
 from harness.domain.status import Precision
 
 HALF_TYPES: dict[int, Precision] = {proto.TensorProto.FLOAT16: "f16", proto.TensorProto.BFLOAT16: "bf16"}

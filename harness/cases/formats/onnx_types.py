@@ -1,12 +1,36 @@
-"""The ONNX element types that numpy has."""
+"""ONNX's protobuf classes, without the rest of its package, whose import can take over a second."""
 
 from __future__ import annotations
 
-from typing import Any
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness.cases.formats.onnx_messages import proto
+__all__ = ["CARRIED_TYPES", "proto"]
+NAME = "onnx.onnx_ml_pb2"
+
+
+def _load() -> ModuleType:
+    package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
+    path = Path(package.origin).with_name("onnx_ml_pb2.py") if package and package.origin else None
+    spec = importlib.util.spec_from_file_location(NAME, path) if path and path.is_file() else None
+    if spec is None or spec.loader is None:
+        return importlib.import_module("onnx")
+    # Protobuf keeps one class for each message, so a later `import onnx` gets these same ones.
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+if TYPE_CHECKING:
+    import onnx as proto
+else:
+    proto = _load()
 
 CODES = {"BOOL": "?", "STRING": "U", "FLOAT16": "f2", "FLOAT": "f4", "DOUBLE": "f8"}
 CODES |= {"COMPLEX64": "c8", "COMPLEX128": "c16"}

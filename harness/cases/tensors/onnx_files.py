@@ -9,8 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from harness.cases.files import check_file, damaged
-from harness.cases.formats.onnx_messages import proto
-from harness.cases.formats.onnx_types import CARRIED_TYPES
+from harness.cases.formats.onnx_types import CARRIED_TYPES, proto
 from harness.cases.tensors.common import UNNAMED, Tensors, check_size
 from harness.domain.case import Tensor
 from harness.errors import BadInput

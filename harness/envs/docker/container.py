@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import platform
+import shutil
 import socket
+import tarfile
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from harness.domain.plan import Sandbox
-from harness.envs.docker.archives import packed, unpack_files
 from harness.envs.docker.devices import CURES, Passthrough, passthroughs
 from harness.envs.docker.engine import HOST_LABEL, RUN_LOCK_LABEL, Engine
 from harness.envs.processes import Processes
@@ -202,3 +204,42 @@ def _with_device(
         return container
     container.close()
     return Container(docker_context, image, sandbox, way, groups)
+
+
+@contextmanager
+def packed(members: Mapping[str, Path | None], scratch: Path) -> Iterator[IO[bytes]]:
+    """Files that any user can read and none can write. None makes a folder that any user can write to."""
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            parents = {str(parent) for name in members for parent in PurePosixPath(name).parents}
+            for name in sorted({*parents, *members} - {"."}):
+                _add(archive, name, members.get(name), is_open=name in members)
+        file.seek(0)
+        yield file
+
+
+def _add(archive: tarfile.TarFile, name: str, content: Path | None, is_open: bool) -> None:
+    entry = tarfile.TarInfo(name)
+    if content is None:
+        entry.type, entry.mode = tarfile.DIRTYPE, 0o777 if is_open else 0o555
+        archive.addfile(entry)
+        return
+    entry.mode, entry.size = 0o444, content.stat().st_size
+    with content.open("rb") as file:
+        archive.addfile(entry, file)
+
+
+def unpack_files(chunks: Iterable[bytes], folder: Path) -> None:
+    """Only the folder's own plain files, so that an image can't plant a link or write elsewhere."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for chunk in chunks:
+            file.write(chunk)
+        file.seek(0)
+        with tarfile.open(fileobj=file) as archive:
+            for entry in archive:
+                parts = PurePosixPath(entry.name).parts
+                if entry.isreg() and len(parts) == 2 and parts[1] != "..":
+                    source = archive.extractfile(entry)
+                    assert source is not None
+                    with (folder / parts[1]).open("wb") as target:
+                        shutil.copyfileobj(source, target)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
+import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from stat import S_ISDIR
 
 from harness.domain.packages import Indexes
-from harness.domain.plan import DockerfileImage
+from harness.domain.plan import ContainerSpec, DockerfileImage
 from harness.envs.docker.dockerfile_text import images_named, reads_context, with_lines_in_each_stage
 from harness.envs.docker.engine import CACHE_LABEL, is_remote
-from harness.envs.docker.images import BuildContext, Image, proxy_variables
-from harness.envs.docker.streams import Event
+from harness.envs.docker.images import BuildContext, Event, Image, proxy_variables
 from harness.envs.index_settings import without_credentials
 from harness.errors import Unavailable
 from harness.files import hash_values
@@ -30,6 +33,8 @@ CERTIFICATE_VARIABLES = (
 NEVER_SENT = ("results", ".nox", ".venv")
 # A password, a query, or a part of the path that looks like a token.
 HOLDS_SECRET = re.compile(r"://[^/]*@|\?|://[^/]+.*/(?=[\w-]*\d)[\w-]{12,}(/|$)")
+
+WHEELS = "/tmp/infermatrix-wheels"
 
 
 def dockerfile_image(source: DockerfileImage, build_context: BuildContext) -> Image:
@@ -140,3 +145,38 @@ def _index_arguments(indexes: Indexes, stack: ExitStack) -> dict[str, str]:
         direct = proxies.get("no_proxy") or proxies.get("NO_PROXY")
         arguments |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (direct, "127.0.0.1"))))
     return {name: value for name, value in arguments.items() if value}
+
+
+def extended_image(
+    base: Image, python: Sequence[str], spec: ContainerSpec, build_context: BuildContext
+) -> Image:
+    if any(without_credentials(each) != each for each in spec.requirements):
+        raise Unavailable(
+            "a requirement holds a password, which would stay in the image. Give its index instead."
+        )
+    folder = (
+        build_context.docker_context.scratch
+        / hash_values(base.id, spec.requirements, repr(spec.sandbox))[:16]
+    )
+    folder.mkdir(exist_ok=True)
+    wheels = [each for each in spec.requirements if os.path.isabs(each)]
+    for wheel in wheels:
+        shutil.copy2(wheel, folder)
+    wanted = [f"{WHEELS}/{os.path.basename(each)}" if each in wheels else each for each in spec.requirements]
+    lines = [
+        f"FROM {base.id}",
+        "USER 0",
+        *([f"COPY *.whl {WHEELS}/"] if wheels else []),
+        # Otherwise pip would take a newer numpy than the image's framework was built for.
+        "RUN "
+        + json.dumps(
+            [*python, "-c", "import numpy; open('/tmp/pin', 'w').write('numpy==' + numpy.__version__)"]
+        ),
+        "ARG PIP_BREAK_SYSTEM_PACKAGES=1",
+        "RUN "
+        + json.dumps([*python, "-m", "pip", "install", "--no-cache-dir", "-c", "/tmp/pin", "--", *wanted]),
+        f"USER {base.details['Config'].get('User') or 0}",
+    ]
+    (path := folder / "requirements").write_text("\n".join(lines), encoding="utf-8")
+    arguments = (("PACKAGE", spec.framework), ("VERSION", spec.version or "installed"))
+    return dockerfile_image(DockerfileImage(path, arguments, spec.indexes), build_context)

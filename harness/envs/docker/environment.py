@@ -10,11 +10,9 @@ from harness.domain.plan import ContainerSpec, DockerfileImage, GivenImage, Whee
 from harness.domain.results import Gpu, HostInfo
 from harness.envs.base import Environment, release_held
 from harness.envs.docker.container import open_container
-from harness.envs.docker.dockerfile_image import dockerfile_image
+from harness.envs.docker.dockerfile_image import dockerfile_image, extended_image
 from harness.envs.docker.engine import is_remote
-from harness.envs.docker.extended_image import extended_image
-from harness.envs.docker.images import BuildContext, Image, proxy_variables
-from harness.envs.docker.streams import pull
+from harness.envs.docker.images import BuildContext, Image, proxy_variables, pull
 from harness.envs.docker.transport import ContainerTransport, WorkerContainer
 from harness.envs.docker.wheel_image import AS_OF_LABEL, SITE, wheel_image
 from harness.envs.hardware import describe_cpu, gpu_for, nvidia_gpus, tuning_variables

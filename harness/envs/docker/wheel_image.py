@@ -20,10 +20,9 @@ from pathlib import Path
 from harness.domain.plan import Sandbox, WheelImage
 from harness.envs.docker.container import open_container
 from harness.envs.docker.engine import CACHE_LABEL
-from harness.envs.docker.images import BuildContext, Image
-from harness.envs.docker.streams import Event, pull
+from harness.envs.docker.images import BuildContext, Event, Image, pull
+from harness.envs.installer import Recipe, write_recipe
 from harness.envs.pythons import Python, fitting_minors
-from harness.envs.recipe import Recipe, write_recipe
 from harness.errors import Unavailable
 from harness.files import hash_values, write_atomically
 from harness.frameworks import FRAMEWORKS

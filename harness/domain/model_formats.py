@@ -32,14 +32,25 @@ class ModelFormat:
     """Whether only PyTorch can load it, so that another framework has to convert it first."""
     adapter: str | None = None
     """The adapter that runs it in every framework's environment, in place of the framework's own."""
+    weight_suffixes: tuple[str, ...] = ()
+    """The suffixes of the files that hold its weights, where they lie beside the model."""
 
 
 _READERS = "harness.cases.formats"
 
-ONNX = ModelFormat("onnx", (".onnx",), f"{_READERS}.onnx:read_onnx", reference="vote", can_reduce=True)
-OPENVINO_IR = ModelFormat("ir", (".xml",), f"{_READERS}.openvino_ir:read_ir")
-PADDLE_PDMODEL = ModelFormat("pdmodel", (".pdmodel",), f"{_READERS}.paddle:read_pdmodel")
-PADDLE_PIR = ModelFormat("pir", (".json",), f"{_READERS}.paddle:read_pir")
+ONNX = ModelFormat(
+    "onnx",
+    (".onnx",),
+    f"{_READERS}.onnx:read_onnx",
+    reference="vote",
+    can_reduce=True,
+    weight_suffixes=(".onnx.data",),
+)
+OPENVINO_IR = ModelFormat("ir", (".xml",), f"{_READERS}.openvino_ir:read_ir", weight_suffixes=(".bin",))
+PADDLE_PDMODEL = ModelFormat(
+    "pdmodel", (".pdmodel",), f"{_READERS}.paddle:read_pdmodel", weight_suffixes=(".pdiparams",)
+)
+PADDLE_PIR = ModelFormat("pir", (".json",), f"{_READERS}.paddle:read_pir", weight_suffixes=(".pdiparams",))
 TORCH_MODULE = ModelFormat("module", has_signature=False, reference="own-run", is_pytorch=True)
 TORCH_PROGRAM = ModelFormat(
     "program",

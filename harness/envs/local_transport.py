@@ -12,6 +12,7 @@ from pathlib import Path
 from harness.envs.processes import Processes
 from harness.envs.transport import WORKER_FOLDER
 from harness.errors import Unavailable
+from harness.frameworks.base import adapter_file
 from harness.worker import protocol
 
 
@@ -54,7 +55,7 @@ class LocalTransport:
             self.python,
             str(WORKER_FOLDER / "launch.py"),
             "serve",
-            self.adapter,
+            self.place_adapter(self.adapter),
             str(folder),
             *options,
         ]
@@ -66,6 +67,9 @@ class LocalTransport:
 
     def place(self, files: Sequence[Path]) -> list[str]:
         return [str(path) for path in files]
+
+    def place_adapter(self, adapter: str) -> str:
+        return str(adapter_file(adapter))
 
     def send_folder(self, folder: Path) -> str:
         return str(folder)

@@ -44,6 +44,9 @@ class Transport(Protocol):
     def place(self, files: Sequence[Path]) -> list[str]:
         """Where the worker can read these files. The others stay beside the first."""
 
+    def place_adapter(self, adapter: str) -> str:
+        """Make the adapter with this module name available to the worker, and return its path there."""
+
     def send_folder(self, folder: Path) -> str:
         """Where the worker can read this folder, and write to it."""
 

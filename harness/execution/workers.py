@@ -111,7 +111,7 @@ def _as_json(job: Job, transport: Transport) -> dict[str, Any]:
         "outputs": [output.name for output in job.model.outputs] or job.model.output_names,
         "function": job.model.function,
         "inputs_have_order": job.model.inputs_have_order,
-        "adapter": job.adapter,
+        "adapter": job.adapter and transport.place_adapter(job.adapter),
         "inputs": {name: transport.place([path])[0] for name, path in job.inputs.items()},
         "second_inputs": {
             name: transport.place([path])[0] for name, path in (job.second_inputs or {}).items()

@@ -1,4 +1,9 @@
-"""What the host knows of each framework. A new one is a description here and an adapter in the worker."""
+"""The frameworks that models run on.
+
+Each framework is one folder, which holds its description (`__init__.py`), its adapter (`adapter.py`) and
+its part of the reproducer's script (`repro.py.j2`). The host imports only the description.
+docs/adding-a-framework.md explains how to add one, here or as a plugin.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +17,13 @@ from harness.frameworks.opencv import OPENCV
 from harness.frameworks.openvino import OPENVINO
 from harness.frameworks.paddle import PADDLE
 from harness.frameworks.pytorch import TORCH
+from harness.frameworks.registry import Registry
 
-FRAMEWORKS = {framework.name: framework for framework in (ONNXRUNTIME, OPENVINO, OPENCV, PADDLE, TORCH)}
+FRAMEWORKS = Registry([ONNXRUNTIME, OPENVINO, OPENCV, PADDLE, TORCH])
 
 
 def framework_named(typed: str) -> Framework:
+    """Return the framework with this name in any letter case, or raise BadInput with the choices."""
     if typed.lower() not in FRAMEWORKS:
         raise BadInput(f"unknown framework '{typed}'", suggest(typed, FRAMEWORKS))
     return FRAMEWORKS[typed.lower()]
@@ -31,3 +38,8 @@ def default_frameworks(model_format: ModelFormat) -> list[Framework]:
 def readers_of(model_format: ModelFormat) -> Iterator[Framework]:
     """Yield the frameworks that read a format, the built-in ones first."""
     return (each for each in FRAMEWORKS.values() if model_format in each.formats)
+
+
+def known_formats() -> Iterator[ModelFormat]:
+    """Yield the formats of every framework, the built-in ones first. A shared format is repeated."""
+    return (model_format for each in FRAMEWORKS.values() for model_format in each.formats)

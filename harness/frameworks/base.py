@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,19 @@ from harness.frameworks.settings import Passes
 from harness.frameworks.smoke_models import SmokeModel
 
 COMMON_OPTIONS: Mapping[str, values.Parser] = {"threads": values.count, "env": values.variables}
+REPRO_TEMPLATE = "repro.py.j2"
+
+
+@cache
+def adapter_file(adapter: str) -> Path:
+    """Find an adapter's file from its module's name, without importing it.
+
+    A name with no dot is one of the worker's own adapters, such as `script`.
+    """
+    spec = importlib.util.find_spec(adapter if "." in adapter else f"harness.worker.{adapter}")
+    if spec is None or spec.origin is None:
+        raise ValueError(f"the adapter module {adapter} does not exist")
+    return Path(spec.origin)
 
 
 @dataclass(frozen=True)
@@ -74,8 +89,8 @@ class Framework:
 
     @property
     def folder(self) -> Path:
-        """The folder that holds the framework's own files."""
-        return Path(__file__).parent / ("pytorch" if self.name == "torch" else self.name)
+        """The folder that holds the framework's adapter and its reproducer template."""
+        return adapter_file(self.adapter).parent
 
     def find_device(self, name: str) -> Device | None:
         kind, _, index = name.partition(".")

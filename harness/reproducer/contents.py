@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.domain.case import Case
 from harness.domain.plan import Cell, Settings
 from harness.domain.results import EnvironmentInfo
+from harness.frameworks import known_formats
 
 SCRIPT = "repro.py"
 ISSUE = "issue.md"
@@ -18,11 +19,16 @@ REQUIREMENTS = "requirements.txt"
 DOCKERFILE = "Dockerfile"
 CODE, LOADER = "code", "loader"
 """Folders: the user's own files, and what loads them."""
-MODEL_FILES = tuple(
-    f"model.{each}" for each in ("onnx", "onnx.data", "xml", "bin", "pdmodel", "json", "pdiparams")
-)
-EVERY_FILE = (SCRIPT, ISSUE, INPUTS, EXPECTED, REQUIREMENTS, DOCKERFILE, CODE, LOADER, *MODEL_FILES)
 LEAST_RUNS = 3
+
+
+def every_file() -> list[str]:
+    """List the names that a reproducer may hold, for a model of any known format."""
+    # Formats without a signature are code, which is copied under CODE.
+    formats = (each for each in known_formats() if each.has_signature)
+    suffixes = (suffix for each in formats for suffix in (*each.suffixes, *each.weight_suffixes))
+    models = [f"model{suffix}" for suffix in dict.fromkeys(suffixes)]
+    return [SCRIPT, ISSUE, INPUTS, EXPECTED, REQUIREMENTS, DOCKERFILE, CODE, LOADER, *models]
 
 
 @dataclass(frozen=True)

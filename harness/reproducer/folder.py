@@ -19,12 +19,12 @@ from harness.reproducer.contents import ReproducerSpec, Runnable
 from harness.reproducer.issue import SIGNATURE, issue_text
 from harness.reproducer.model_files import copy_model, write_tensors
 from harness.reproducer.privacy import Redactor
-from harness.reproducer.templating import fill
+from harness.reproducer.templating import fill, script_part
 
 
 def check_destination(out: Path, sources: Iterable[Path]) -> None:
     """Only an earlier reproducer is replaced, and not one that is being read."""
-    taken = [out / name for name in contents.EVERY_FILE if os.path.lexists(out / name)]
+    taken = [out / name for name in contents.every_file() if os.path.lexists(out / name)]
     issue = out / contents.ISSUE
     is_ours = issue.is_file() and SIGNATURE.encode() in issue.read_bytes()
     is_read = any(source.resolve().is_relative_to(path.resolve()) for source in sources for path in taken)
@@ -54,7 +54,7 @@ def publish(
         contents.DOCKERFILE: _dockerfile(spec, redactor),
     }
     out.mkdir(parents=True, exist_ok=True)
-    for path in (out / name for name in contents.EVERY_FILE):
+    for path in (out / name for name in contents.every_file()):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
@@ -71,7 +71,7 @@ def _script(spec: ReproducerSpec, path: str, redactor: Redactor, rename: Callabl
     return fill(
         contents.SCRIPT,
         framework=framework,
-        part="script" if model.format.adapter else framework.name,
+        part=script_part(framework, model.format),
         release=f"{spec.package} {spec.version}",
         device=framework.device(cell.device).target,
         model=path,

@@ -24,7 +24,7 @@ SECRET_NAME = re.compile(
 )
 SHORTEST_SECRET = 6
 # They identify nobody, and are ordinary words in a framework's messages.
-COMMON_USERS = {"root", "user", "admin", "ubuntu", "runner", "test", "dev", "node", "model", *FRAMEWORKS}
+COMMON_USERS = {"root", "user", "admin", "ubuntu", "runner", "test", "dev", "node", "model"}
 
 
 class Redactor:
@@ -37,7 +37,7 @@ class Redactor:
         self._salt = os.urandom(16)
         self._user = r"(?!)"
         with suppress(OSError, KeyError):
-            if len(user := getpass.getuser()) > 2 and user.lower() not in COMMON_USERS:
+            if len(user := getpass.getuser()) > 2 and user.lower() not in {*COMMON_USERS, *FRAMEWORKS}:
                 self._user = rf"(?<![A-Za-z0-9]){re.escape(user)}(?![A-Za-z0-9])"
         secrets = (
             value for name, value in (*flattened(settings), *os.environ.items()) if SECRET_NAME.search(name)

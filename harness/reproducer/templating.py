@@ -1,4 +1,4 @@
-"""The files in `templates/`. A framework's part of the script is named after it."""
+"""Renders the templates in `templates/`, and the one in each framework's folder."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import pprint
 from typing import Any
 
 import jinja2
+
+from harness.domain.model_formats import ModelFormat
+from harness.frameworks.base import REPRO_TEMPLATE, Framework
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.reproducer"),
@@ -18,4 +21,12 @@ TEMPLATES.filters["literal"] = lambda value: pprint.pformat(value, width=100, so
 
 
 def fill(template: str, **values: Any) -> str:
+    """Render the template for the file with this name."""
     return TEMPLATES.get_template(f"{template}.j2").render(**values)
+
+
+def script_part(framework: Framework, model_format: ModelFormat) -> jinja2.Template:
+    """Return the template for the part of `repro.py` that loads and runs the model."""
+    if model_format.adapter:
+        return TEMPLATES.get_template(f"{model_format.adapter}.py.j2")
+    return TEMPLATES.from_string((framework.folder / REPRO_TEMPLATE).read_text(encoding="utf-8"))

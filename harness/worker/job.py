@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import subprocess
 import sys
@@ -11,7 +10,8 @@ import traceback
 from typing import Any, Callable
 
 from . import protocol
-from .adapters.base import Adapter, NotToBlame, Tensors, Unsupported
+from .adapter import Adapter, SetupError, Tensors, Unsupported
+from .loading import load_adapter
 from .npy import read_npy
 from .timing import copied, time_model
 from .variants import Variants, save_outputs
@@ -34,7 +34,7 @@ def run_job(adapter_type: type[Adapter], folder: str) -> None:
         else:
             job["framework_module"] = adapter_type.module.__name__.partition(".")[0]
             if job["adapter"]:
-                adapter_type = importlib.import_module(".adapters." + job["adapter"], __package__).ADAPTER
+                adapter_type = load_adapter(job["adapter"])
             _measure(adapter_type, job, folder, stages, result)
     except Exception as error:
         traceback.print_exc()
@@ -45,7 +45,7 @@ def run_job(adapter_type: type[Adapter], folder: str) -> None:
 def _describe(error: Exception, stage: str) -> dict[str, Any]:
     if isinstance(error, Unsupported):
         return {"kind": "unsupported", "stage": stage, "message": str(error), "lack": error.lack}
-    if isinstance(error, NotToBlame):
+    if isinstance(error, SetupError):
         return {"kind": "unavailable", "stage": stage, "message": str(error)}
     kind = "unavailable" if stage in protocol.OWN_STAGES else "exception"
     return {"kind": kind, "stage": stage, "message": f"{type(error).__name__}: {error}"}

@@ -1,6 +1,6 @@
 """Start the worker in any interpreter, without putting the host's packages on its path.
 
-Usage: python launch.py (serve | job) ADAPTER FOLDER [--spawn] [--tidy]
+Usage: python launch.py (serve | job) ADAPTER_FILE FOLDER [--spawn] [--tidy]
 """
 
 import importlib
@@ -8,7 +8,11 @@ import importlib.util
 import os
 import sys
 
-PACKAGE = "infermatrix_worker"
+PACKAGE = "infermatrix"
+"""The worker's folder is imported under this name, so adapters find `infermatrix.adapter` in it.
+
+It is not imported as `harness`, because a user's script may have a package of that name.
+"""
 
 
 def launch() -> None:

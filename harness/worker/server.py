@@ -21,29 +21,29 @@ import warnings
 from typing import Any, NoReturn
 
 from . import protocol
-from .blas import import_numpy
 from .inventory import installed_packages, last_changed
+from .loading import load_adapter
 
 PR_SET_PDEATHSIG = 1
 POLL_S, EXIT_POLL_S = 0.05, 0.0002
 START_S = 60.0
-PRIME_AFTER = 8
+PRELOAD_AFTER = 8
 """Jobs that are not timed. A timed one must see what a first load really costs."""
 LIBC = ctypes.CDLL(None)
 
 
 def main(arguments: list[str]) -> None:
-    mode, adapter_name, folder = arguments[:3]
+    mode, adapter_path, folder = arguments[:3]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
     gc.disable()  # an import makes no garbage worth the search
     if mode == "job":
         gc.enable()
-        _run_job(_import_adapter(adapter_name), folder)
+        _run_job(load_adapter(adapter_path), folder)
     ready_fd = os.dup(1)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, _leave)
-    adapter = _greet(adapter_name, folder)
+    adapter = _greet(adapter_path, folder)
     # Again, because Paddle installs a handler of its own on import.
     signal.signal(signal.SIGTERM, _leave)
     # A collection in a fork would copy every page that it looks at.
@@ -59,12 +59,12 @@ def main(arguments: list[str]) -> None:
         if "--tidy" in arguments and job_folder is not None:
             shutil.rmtree(job_folder, ignore_errors=True)
         job_folder = json.loads(line)
-        spawn_as = adapter_name if "--spawn" in arguments else None
+        spawn_as = adapter_path if "--spawn" in arguments else None
         job = protocol.read_json(job_folder, protocol.JOB)
         untimed += job["purpose"] != "time"
-        if untimed == PRIME_AFTER and job["purpose"] != "time":
+        if untimed == PRELOAD_AFTER and job["purpose"] != "time":
             with contextlib.suppress(Exception):
-                adapter.prime()
+                adapter.preload()
         ending = _supervise(adapter, job_folder, job["timeout_s"], ready_fd, spawn_as)
         protocol.write_json(job_folder, protocol.EXIT, ending)
         os.write(ready_fd, protocol.READY)
@@ -75,15 +75,10 @@ def _leave(*_: object) -> NoReturn:
     raise SystemExit(1)
 
 
-def _import_adapter(name: str) -> Any:
-    import_numpy()
-    return importlib.import_module(".adapters." + name, __package__).ADAPTER
-
-
-def _greet(adapter_name: str, folder: str) -> Any:
+def _greet(adapter_path: str, folder: str) -> Any:
     adapter = None
     try:
-        adapter = _import_adapter(adapter_name)
+        adapter = load_adapter(adapter_path)
         importlib.import_module(".job", __package__)  # once, and not in every fork
         info = {
             "python": platform.python_version(),

@@ -8,7 +8,7 @@ import sys
 from time import perf_counter
 from typing import Any, Callable
 
-from .adapters.base import Adapter, Tensors
+from .adapter import Adapter, Tensors
 
 STRETCH_S, STRETCH_RUNS = 0.03, 100
 """Between two checks of the outputs, which would otherwise cool the caches before every sample."""

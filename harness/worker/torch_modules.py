@@ -16,7 +16,7 @@ from .user_code import load_function, named_outputs
 torch: Any = importlib.import_module("torch")
 
 
-class Flat(torch.nn.Module):  # type: ignore[misc]
+class FlatModule(torch.nn.Module):  # type: ignore[misc]
     """Converters take neither keywords nor every kind of result."""
 
     def __init__(self, inner: Any, input_names: Sequence[str], output_names: Sequence[str]) -> None:
@@ -46,12 +46,14 @@ class Flat(torch.nn.Module):  # type: ignore[misc]
         return tuple(each.float() if each.dtype == torch.bfloat16 else each for each in outputs.values())
 
 
-def build(path: str, function: str | None, input_names: Sequence[str], output_names: Sequence[str]) -> Flat:
+def build(
+    path: str, function: str | None, input_names: Sequence[str], output_names: Sequence[str]
+) -> FlatModule:
     if function is None:
         program = torch.export.load(path)
         # It must be called as it was exported: so many arguments in order, and the rest by keyword.
         arguments, keywords = program.example_inputs or (input_names, {})
-        flat = Flat(program.module(), input_names, output_names)
+        flat = FlatModule(program.module(), input_names, output_names)
         flat.keywords, flat.positional, flat.program = list(keywords), len(arguments), program
         return flat
     # A factory that makes random weights then makes the same ones everywhere.
@@ -60,10 +62,10 @@ def build(path: str, function: str | None, input_names: Sequence[str], output_na
     module = load_function(path, function)()
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"{function} returned {type(module).__name__}, not a torch.nn.Module")
-    return Flat(module.eval(), input_names, output_names)
+    return FlatModule(module.eval(), input_names, output_names)
 
 
-def in_call_order(net: Flat, inputs: Mapping[str, Any]) -> list[Any]:
+def in_call_order(net: FlatModule, inputs: Mapping[str, Any]) -> list[Any]:
     """An exported program has an order of its own, which a file's need not be."""
     names = [] if net.program is None else list(net.program.graph_signature.user_inputs)
     return [inputs[name] for name in names] if set(names) == set(inputs) else list(inputs.values())

@@ -17,7 +17,7 @@ ROUNDING_DEVICE = """\
 import sys, numpy as np, onnxruntime
 honest = onnxruntime.InferenceSession.run
 def run(self, names, feed):
-    adapter = sys.modules["infermatrix_worker.adapters.ort"].ADAPTER
+    adapter = sys.modules["infermatrix_adapter_onnxruntime.adapter"].ADAPTER
     observe = getattr(adapter, "honest", adapter.observe)
     adapter.honest, adapter.observe = observe, lambda *a: dict(observe(*a), precision="bf16")
     rounded = {{k: ((v.view("u4") + 0x8000) & 0xFFFF0000).view("f4") for k, v in feed.items()}}

@@ -11,6 +11,7 @@ from harness.envs.docker.container import Container, SocketChannel
 from harness.envs.transport import WORKER_FOLDER, placed_beside
 from harness.errors import Unavailable
 from harness.files import hash_values
+from harness.frameworks.base import adapter_file
 from harness.worker import protocol
 
 HOME = "infermatrix"
@@ -63,7 +64,7 @@ class ContainerTransport:
             *self.python,
             f"/{HOME}/worker/launch.py",
             "serve",
-            self.adapter,
+            self.place_adapter(self.adapter),
             inside,
             "--tidy",
             *options,
@@ -74,6 +75,14 @@ class ContainerTransport:
 
     def place(self, files: Sequence[Path]) -> list[str]:
         return self.worker_container.place(files)
+
+    def place_adapter(self, adapter: str) -> str:
+        file = adapter_file(adapter)
+        if file.parent == WORKER_FOLDER:
+            return f"/{HOME}/worker/{file.name}"
+        # An adapter may import any module in its folder. The first file sets the root of the copy.
+        sources = sorted(file.parent.rglob("*.py"), key=lambda path: (len(path.parts), path))
+        return self.place(sources)[sources.index(file)]
 
     def send_folder(self, folder: Path) -> str:
         inside = f"{JOBS}/{folder.name}"

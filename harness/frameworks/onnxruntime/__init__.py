@@ -63,7 +63,7 @@ def _workarounds(device: Device) -> list[Settings]:
 
 ONNXRUNTIME = Framework(
     name="onnxruntime",
-    adapter="ort",
+    adapter=f"{__name__}.adapter",
     module="onnxruntime",
     packages=("onnxruntime", GPU_PACKAGE, "onnxruntime-rocm", "onnxruntime-migraphx"),
     oldest="1.15",

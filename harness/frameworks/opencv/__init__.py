@@ -23,7 +23,7 @@ def _workarounds(device: Device) -> list[Settings]:
 
 OPENCV = Framework(
     name="opencv",
-    adapter="cvdnn",
+    adapter=f"{__name__}.adapter",
     module="cv2",
     packages=(
         "opencv-python-headless",

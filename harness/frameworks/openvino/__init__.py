@@ -43,13 +43,13 @@ def _workarounds(device: Device) -> list[Settings]:
 
 OPENVINO = Framework(
     name="openvino",
-    adapter="ov",
+    adapter=f"{__name__}.adapter",
     module="openvino",
     packages=("openvino",),
     oldest="2022.2",
     numpy2_since="2024.4",
     formats=(OPENVINO_IR, TORCH_MODULE, TORCH_PROGRAM, ONNX),
-    converter="ov_torch",
+    converter=f"{__name__}.converter",
     is_default_for=(ONNX, OPENVINO_IR, TORCH_MODULE, TORCH_PROGRAM),
     votes=True,
     reference_label="at f32",

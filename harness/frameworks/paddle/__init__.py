@@ -19,7 +19,7 @@ def _workarounds(device: Device) -> list[Settings]:
 
 PADDLE = Framework(
     name="paddle",
-    adapter="pdinfer",
+    adapter=f"{__name__}.adapter",
     module="paddle",
     packages=("paddlepaddle", "paddlepaddle-gpu"),
     oldest="2.4",

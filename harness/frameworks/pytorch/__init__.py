@@ -6,7 +6,7 @@ from harness.frameworks import values
 from harness.frameworks.base import Device, Framework
 from harness.frameworks.smoke_models import TORCH_SMOKE_MODEL
 
-EXPORTER = "torch_export"
+EXPORTER = f"{__name__}.exporter"
 """The adapter that runs a module and also exports it to ONNX."""
 CUDA = Device("cuda", "nvidia")
 
@@ -21,7 +21,7 @@ def _workarounds(device: Device) -> list[Settings]:
 
 TORCH = Framework(
     name="torch",
-    adapter="pytorch",
+    adapter=f"{__name__}.adapter",
     module="torch",
     packages=("torch",),
     oldest="2.0",

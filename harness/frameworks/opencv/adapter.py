@@ -6,7 +6,16 @@ import importlib
 import re
 from typing import Any
 
-from .base import Adapter, DeviceMissing, Tensors, Unsupported, own_log, read_back, unverified, version_tuple
+from infermatrix.adapter import (
+    Adapter,
+    DeviceMissing,
+    Tensors,
+    Unsupported,
+    job_log,
+    read_back,
+    unverified,
+    version_tuple,
+)
 
 cv2: Any = importlib.import_module("cv2")
 
@@ -28,7 +37,7 @@ class OpenCv(Adapter):
     def load(self) -> None:
         if "threads" in self.settings:
             cv2.setNumThreads(self.settings["threads"])
-        self.net = cv2.dnn.readNetFromONNX(self.job["model"], **self._engine_argument())
+        self.net = cv2.dnn.readNetFromONNX(self.model_path, **self._engine_argument())
         for key, method in SWITCHES.items():
             if key in self.settings:
                 if not hasattr(self.net, method):
@@ -88,7 +97,7 @@ class OpenCv(Adapter):
         return set(re.findall(r"\\[ln](?:OCV|CUDA)/(\w+)", self.net.dump()))
 
     def _observe_gpu(self) -> dict[str, Any]:
-        log, targets = own_log(), self._layer_targets()
+        log, targets = job_log(), self._layer_targets()
         fell_back = sorted({f"{name} ({kind})" for name, kind in LAYER_FALLBACK.findall(log)})
         if WHOLE_FALLBACK.search(log) or targets == {"CPU"}:
             return {"placement": "none"}
@@ -116,7 +125,7 @@ class OpenCv(Adapter):
         if "engine" in self.settings:
             wanted = self.settings["engine"]
             actual = "classic" if self._layer_targets() else "new"
-            if "Falling back to ENGINE" in own_log():
+            if "Falling back to ENGINE" in job_log():
                 flags.append(read_back("engine", wanted, actual, took_effect=False))
             elif wanted == "ort":
                 flags.append(unverified("engine", wanted))

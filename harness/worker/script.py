@@ -8,8 +8,8 @@ import os
 import resource
 from typing import Any, Dict
 
-from ..user_code import load_function, script_outputs
-from .base import Adapter, NotToBlame, Tensors, blaming_the_setup, unverified
+from .adapter import Adapter, SetupError, Tensors, setup_errors, unverified
+from .user_code import load_function, script_outputs
 
 DEVICE_FILES = ("/dev/nvidia", "/dev/dri/", "/dev/dxg", "/dev/accel", "/dev/kfd")
 PRECISIONS = ("f32", "tf32", "f16", "bf16", "int8")
@@ -17,7 +17,7 @@ PRECISIONS = ("f32", "tf32", "f16", "bf16", "int8")
 
 class _Inputs(Dict[str, Any]):
     def __missing__(self, name: str) -> Any:
-        raise NotToBlame(
+        raise SetupError(
             f"the script asks for the input {name!r}, and the case gives {', '.join(self) or 'none'}"
         )
 
@@ -25,20 +25,20 @@ class _Inputs(Dict[str, Any]):
 class Script(Adapter):
     def load(self) -> None:
         self.child_faults = _child_faults()
-        with blaming_the_setup(self.job["framework_module"]):
-            self.pipeline = load_function(self.job["model"], self.job["function"])(
+        with setup_errors(self.job["framework_module"]):
+            self.pipeline = load_function(self.model_path, self.job["function"])(
                 self.device, dict(self.settings)
             )
         if not callable(self.pipeline):
-            raise NotToBlame(
+            raise SetupError(
                 f"{self.job['function']} must return a callable, and returned {self.pipeline!r:.40}"
             )
 
     def infer(self, inputs: Tensors) -> Tensors:
-        with blaming_the_setup(self.job["framework_module"]):
+        with setup_errors(self.job["framework_module"]):
             outputs = script_outputs(self.pipeline(_Inputs(inputs)), self.output_names)
         if not outputs:
-            raise NotToBlame("the script's callable returned no outputs; return a dict of arrays")
+            raise SetupError("the script's callable returned no outputs; return a dict of arrays")
         return outputs
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:

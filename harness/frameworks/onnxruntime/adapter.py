@@ -10,7 +10,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from .base import Adapter, Tensors, Unsupported, read_back, unverified
+from infermatrix.adapter import Adapter, Tensors, Unsupported, read_back, unverified
+
 from .cuda_wheels import load_cuda_wheels
 
 ort: Any = importlib.import_module("onnxruntime")
@@ -37,7 +38,7 @@ class OnnxRuntime(Adapter):
     module = ort
 
     @classmethod
-    def prime(cls) -> None:
+    def preload(cls) -> None:
         """The first session registers every operator and kernel, which takes longer than a small job."""
         ort.disable_telemetry_events()
         options = ort.SessionOptions()
@@ -72,7 +73,7 @@ class OnnxRuntime(Adapter):
         if self.settings.get("config_entries", {}).get("session.disable_cpu_ep_fallback") == "1":
             providers = providers[:-1] or providers
         provider_options = [self.settings.get("provider_options", {})] + [{}] * (len(providers) - 1)
-        session = ort.InferenceSession(self.job["model"], options, providers, provider_options, **keywords)
+        session = ort.InferenceSession(self.model_path, options, providers, provider_options, **keywords)
         session.disable_fallback()
         return session
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import inspect
 import os
 
-from .. import protocol
-from ..torch_modules import in_call_order, torch
-from .base import Tensors
-from .pytorch import Torch
+from infermatrix.adapter import Tensors
+from infermatrix.torch_adapter import in_call_order
+
+from .adapter import Torch, torch
+
+EXPORTED = "exported.onnx"
+"""The host looks for this file in the job's folder, as `protocol.EXPORTED`."""
 
 
 class Export(Torch):
     def load(self) -> None:
-        self.target = os.path.abspath(protocol.EXPORTED)
+        self.target = os.path.abspath(EXPORTED)
         super().load()
 
     def infer(self, inputs: Tensors) -> Tensors:

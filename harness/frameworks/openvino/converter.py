@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import numpy as np
 
-from ..torch_modules import in_call_order, own_precision, torch, weights_digest
-from .base import NotToBlame, Tensors, Unsupported
-from .ov import OpenVino, ov
-from .pytorch import module_of
+from infermatrix.adapter import SetupError, Tensors, Unsupported
+from infermatrix.torch_adapter import in_call_order, load_module, own_precision, weights_digest
+
+from .adapter import OpenVino, ov
+
+torch: Any = importlib.import_module("torch")
 
 
 class OpenVinoFromTorch(OpenVino):
@@ -17,18 +20,18 @@ class OpenVinoFromTorch(OpenVino):
         if not hasattr(ov, "convert_model"):
             raise Unsupported("format", "this release has no convert_model, which came in 2023.1")
         try:
-            net = self.net = module_of(self.job)
+            net = self.net = load_module(self.job)
             example = tuple(
                 torch.from_numpy(np.load(path)) for path in in_call_order(net, self.job["inputs"])
             )
             self.weights, self.own_precision = weights_digest(net), own_precision(net)
             with torch.no_grad():
                 net(*(tensor.clone() for tensor in example))
-        except NotToBlame:
+        except SetupError:
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-            raise NotToBlame(f"the module fails in eager PyTorch {torch.__version__} too: {cause}") from error
+            raise SetupError(f"the module fails in eager PyTorch {torch.__version__} too: {cause}") from error
         self.output_names = net.names
         self.enter_stage("convert")
         with torch.no_grad():
@@ -57,7 +60,7 @@ def _convert_program(program: Any) -> Any:
             ov.convert_model(torch.export.export(torch.nn.Linear(2, 2), (torch.ones(1, 2),)))
         except Exception as error:
             cause = f"this release converts no exported program from PyTorch {torch.__version__}"
-            raise NotToBlame(f"{cause}; give a `module`, or another PyTorch in `requirements`") from error
+            raise SetupError(f"{cause}; give a `module`, or another PyTorch in `requirements`") from error
         raise
 
 

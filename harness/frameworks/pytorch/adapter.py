@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from typing import Any
 
-from ..torch_modules import Flat, as_numpy, build, in_call_order, own_precision, torch, weights_digest
-from .base import Adapter, DeviceMissing, NotToBlame, Tensors, blaming_the_setup, read_back
+from infermatrix.adapter import Adapter, DeviceMissing, Tensors, read_back
+from infermatrix.torch_adapter import as_numpy, in_call_order, load_module, own_precision, weights_digest
 
-
-def module_of(job: dict[str, Any]) -> Flat:
-    with blaming_the_setup("torch"):
-        net = build(job["model"], job["function"], list(job["inputs"]), job["outputs"])
-    if net.positional > 1 and net.program is None and not job["inputs_have_order"]:
-        cause = "its inputs are not named as `forward` names them, and their file keeps no order"
-        raise NotToBlame(f"{cause}. List them in order, as `inputs: {{NAME: FILE, ...}}`")
-    return net
+torch: Any = importlib.import_module("torch")
 
 
 class Torch(Adapter):
@@ -31,7 +25,7 @@ class Torch(Adapter):
                 getattr(torch.backends, key).enabled = self.settings[key]
         if "tf32" in self.settings:
             torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.settings["tf32"]
-        self.net = module_of(self.job)
+        self.net = load_module(self.job)
         self.weights = weights_digest(self.net)
         self.net.to(self.device)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Adapter, Tensors
+from .adapter import Adapter, Tensors
 
 onnx: Any = importlib.import_module("onnx")
 reference: Any = importlib.import_module("onnx.reference")
@@ -17,7 +17,7 @@ class Evaluator(Adapter):
     module = onnx
 
     def load(self) -> None:
-        model = onnx.load(self.job["model"])
+        model = onnx.load(self.model_path)
         self.declared = {output.name: output.type.tensor_type.elem_type for output in model.graph.output}
         self.evaluator = reference.ReferenceEvaluator(model)
 

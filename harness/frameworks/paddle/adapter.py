@@ -6,7 +6,7 @@ import importlib
 import re
 from typing import Any
 
-from .base import Adapter, Tensors, Unsupported, own_log, read_back, unverified, version_tuple
+from infermatrix.adapter import Adapter, Tensors, Unsupported, job_log, read_back, unverified, version_tuple
 
 # Paddle carries a zlib of its own, and 2.6 segfaults later unless the real one was loaded first.
 importlib.import_module("zlib")
@@ -22,10 +22,10 @@ class Paddle(Adapter):
 
     def load(self) -> None:
         # A build from source calls itself 0.0.0.
-        if self.job["format"] == "pir" and (1,) <= version_tuple(paddle.__version__) < (3,):
+        if self.model_format == "pir" and (1,) <= version_tuple(paddle.__version__) < (3,):
             raise Unsupported("format", f"Paddle {paddle.__version__} predates the .json model format")
-        weights = self.job["weights"]
-        self.config = config = inference.Config(self.job["model"], weights[0] if weights else "")
+        weights = self.weight_paths
+        self.config = config = inference.Config(self.model_path, weights[0] if weights else "")
         if self.device == "cuda":
             config.enable_use_gpu(GPU_POOL_MB, 0)
         if "threads" in self.settings:
@@ -72,9 +72,9 @@ class Paddle(Adapter):
         }
 
     def _flags(self) -> list[dict[str, Any]]:
-        logged = PASS_THAT_RAN.findall(own_log())
+        logged = PASS_THAT_RAN.findall(job_log())
         ran = {name for _, name in logged}
-        uses_pir = self.job["format"] == "pir" or any(kind == "PIR" for kind, _ in logged)
+        uses_pir = self.model_format == "pir" or any(kind == "PIR" for kind, _ in logged)
         # The getters only echo. A PIR program's passes run whatever `ir_optim` says, and without
         # the placement pass no operator is given to oneDNN.
         actual = {

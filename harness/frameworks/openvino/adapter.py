@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from .base import Adapter, DeviceMissing, Tensors, Unsupported, read_back, unverified
+from infermatrix.adapter import Adapter, DeviceMissing, Tensors, Unsupported, read_back, unverified
 
 # Importing OpenVINO starts its telemetry package if it can. With the import refused, it uses a stub.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -50,8 +50,8 @@ class OpenVino(Adapter):
         self.positions = self.output_positions()
 
     def read_model(self) -> Any:
-        path = self.job["model"]
-        if self.settings.get("model_format") == "ir" and self.job["format"] == "onnx":
+        path = self.model_path
+        if self.settings.get("model_format") == "ir" and self.model_format == "onnx":
             self.enter_stage("convert")
             path = _convert_to_ir(path)
             self.enter_stage("load")
@@ -120,8 +120,8 @@ class OpenVino(Adapter):
 
     def _flag(self, key: str, value: Any) -> dict[str, Any]:
         if key == "model_format":
-            was_converted = (value, self.job["format"]) == ("ir", "onnx")
-            return read_back(key, value, "ir" if was_converted else self.job["format"])
+            was_converted = (value, self.model_format) == ("ir", "onnx")
+            return read_back(key, value, "ir" if was_converted else self.model_format)
         if not self._passes(key):
             return read_back(key, value, None)
         actual = self._read(_property(key))

@@ -1,1 +1,0 @@
-"""One module for each framework. Each names its adapter class ADAPTER."""

@@ -1,4 +1,8 @@
-"""Exports the models of pretrained.yaml to ONNX. It needs torch, torchvision, timm and transformers."""
+"""Exports the models of pretrained.yaml to ONNX.
+
+pip install torch torchvision timm transformers onnx
+python examples/export_models.py
+"""
 
 from pathlib import Path
 
@@ -10,6 +14,8 @@ FOLDER = Path(__file__).parent / "models"
 
 
 class Detr(torch.nn.Module):
+    """Wraps DETR so that it returns plain tensors, which the exporter needs."""
+
     def __init__(self):
         super().__init__()
         self.detr = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/matrix.schema.json
 #
-# For a machine with an NVIDIA GPU: `nox -s gpu` runs this, and checks where each cell ran.
+# This matrix needs an NVIDIA GPU. `nox -s gpu` runs it, and checks where each cell ran.
 
 cases:
   minilm:

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/matrix.schema.json
 #
-# A healthy pretrained model, with generated token ids, the voted reference and no tolerance set.
+# This runs a healthy pretrained model on generated token ids. The reference is voted, and no tolerance is set.
 #   infermatrix run examples/minilm.yaml
 
 cases:
@@ -16,5 +16,5 @@ frameworks:
     versions: [2023.3, 2024.6, 2025.2, latest]
     devices: [cpu, gpu]
     configs:
-      default: {}               # bf16, on a CPU that has it
+      default: {}               # The default is bf16 on a CPU that has it.
       f32: {INFERENCE_PRECISION_HINT: f32}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/matrix.schema.json
 #
-# A script case. It runs code: paddle_pipeline.py. Its small network meets a real bug in Paddle 3.3.
+# This case is a script, so it runs the code in paddle_pipeline.py. Its network hits a real bug in Paddle 3.3.
 
 cases:
   pipeline:

@@ -1,4 +1,4 @@
-"""A pipeline around a Paddle predictor: prepare a photograph, run the network, and describe the result."""
+"""A pipeline that prepares a photograph, runs a Paddle predictor on it, and describes the result."""
 
 import numpy as np
 from paddle import inference
@@ -9,6 +9,7 @@ SIZE = (8, 8)
 
 
 def load(device, config):
+    """Create the predictor, and return the function that infermatrix calls for each inference."""
     options = inference.Config(f"{MODEL}.json", f"{MODEL}.pdiparams")
     if device == "cuda":
         options.enable_use_gpu(256, 0)

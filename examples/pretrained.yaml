@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../docs/matrix.schema.json
 #
-# A real detector and a real classifier on a photograph, with no tolerance set.
-# `python examples/export_models.py` makes the models.
+# This runs a real detector and a real classifier on a photograph, with no tolerance set.
+# Make the models first, with `python examples/export_models.py`.
 
 x-photo: &photo
   pixels:

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../docs/matrix.schema.json
 #
 # RTMPose on an Intel GPU had wrong keypoints from OpenVINO 2022.2, and failed to compile in 2023.2.
-# Converted to IR it ran. Were its keypoints right?
+# It ran once it was converted to IR. Were its keypoints right?
 #
 # NOT REPRODUCED: we had no Intel GPU, and could not fetch this model. It is a public export of RTMPose,
 # and not the reporter's, so check its names.

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../docs/matrix.schema.json
 #
 # PaddleOCR was right on an RTX 3090 Ti and silently wrong on a Tesla P40, in Paddle 2.5.1 and 2.5.2's
-# images. 2.4 was right on both. Run this on each machine. It runs code: ocr_pipeline.py.
+# images. 2.4 was right on both. Run this on each machine. It runs the code in ocr_pipeline.py.
 #
 # NOT REPRODUCED: we had no P40, and could fetch neither the images nor PP-OCR's weights, so this script
 # has never been run.
@@ -10,7 +10,7 @@ cases:
   ocr:
     script: ocr_pipeline.py:load
     requirements: paddleocr==2.7.0.3
-    network: true               # PaddleOCR downloads its weights
+    network: true               # PaddleOCR downloads its weights.
     inputs:
       page: {image: page.png, layout: HWC, channels: BGR}
     expected:

@@ -1,4 +1,4 @@
-"""PaddleOCR's whole pipeline: find the lines, turn them upright, and read them."""
+"""Runs PaddleOCR's whole pipeline, which finds the lines of text, turns them upright and reads them."""
 
 
 def load(device, config):

@@ -1,4 +1,4 @@
-"""Mutual best matches in a table of scores, with a reshape to five axes and back."""
+"""A module that finds the mutual best matches in a table of scores, with a reshape to five axes and back."""
 
 import torch
 

@@ -1,7 +1,8 @@
-"""ONNX's operator cases with no harness: the baselines of `throughput.py`.
+"""Runs ONNX's operator cases without infermatrix, as the baselines of throughput.py.
 
-Run by a Python that has onnxruntime and onnx: bare_loops.py (loop | fork | spawn) FOLDER JOBS.
-Prints each case's status as JSON.
+    python bare_loops.py loop|fork|spawn FOLDER JOBS
+
+The interpreter needs onnxruntime and onnx. Each case's status is printed as JSON.
 """
 
 import json
@@ -13,10 +14,11 @@ import onnx
 import onnxruntime
 
 RTOL, ATOL = 1e-3, 1e-7
-STATUSES = ("pass", "differs", "raises", "exotic")
+STATUSES = ("pass", "differs", "raises", "no-numpy-type")
 
 
 def tensors(folder, stem, declared):
+    """Read a case's inputs or outputs. Return None if one of them has a type that numpy lacks."""
     found = {}
     for position, value in enumerate(declared):
         path = f"{folder}/test_data_set_0/{stem}_{position}.pb"
@@ -40,7 +42,7 @@ def status_of(folder):
     graph = onnx.load(f"{folder}/model.onnx").graph
     inputs, expected = tensors(folder, "input", graph.input), tensors(folder, "output", graph.output)
     if inputs is None or expected is None:
-        return "exotic"
+        return "no-numpy-type"
     try:
         session = onnxruntime.InferenceSession(f"{folder}/model.onnx", providers=["CPUExecutionProvider"])
         outputs = session.run(list(expected), inputs)
@@ -50,6 +52,7 @@ def status_of(folder):
 
 
 def in_processes(folders, jobs, spawn):
+    """Run each case in a process of its own, which is either forked or started afresh."""
     running, statuses = {}, {}
 
     def reap():

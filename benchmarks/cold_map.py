@@ -1,9 +1,10 @@
-"""How long does `bisect --all` take from an empty cache, against a bare script that does the same with uv?
+"""Times `bisect --all` from an empty cache, and compares it with a bare script that does the same with uv.
 
     python benchmarks/cold_map.py [--rounds N]
 
-Both map every ONNX Runtime release for one case. The script builds four environments at a time, as of each
-release's date, and runs the model once in each. It is handed the list of releases, and checks nothing.
+Both run one case on every ONNX Runtime release. The script builds four environments at a time, as of each
+release's date, and runs the model once in each. It is given the list of releases, and does not test the
+environments that it builds.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
-from pathlib import Path
 
+from measuring import CASES
 from uv import find_uv_bin
 
-CASE = Path(__file__).resolve().parent.parent / "examples" / "cases" / "pad-avgpool-fusion"
+CASE = CASES / "pad-avgpool-fusion"
 UV = find_uv_bin()
 BARE_CHECK = """
 import sys, numpy, onnxruntime
@@ -36,7 +37,8 @@ def with_empty_caches(folder: str) -> dict[str, str]:
     return {**os.environ, **caches, "ORT_DISABLE_TELEMETRY": "1"}
 
 
-def product(folder: str) -> list[dict[str, str]]:
+def map_with_infermatrix(folder: str) -> list[dict[str, str]]:
+    """Run `bisect --all`, and return each release with its date and status."""
     command = [sys.executable, "-m", "harness", "bisect", str(CASE / "model.onnx"), "--all", "--format=json"]
     command += [f"--inputs={CASE}/inputs.npz", f"--expected={CASE}/expected.npz", "--framework=onnxruntime"]
     finished = subprocess.run(
@@ -46,7 +48,9 @@ def product(folder: str) -> list[dict[str, str]]:
     return releases
 
 
-def bare(folder: str, releases: list[dict[str, str]]) -> list[str]:
+def map_with_bare_script(folder: str, releases: list[dict[str, str]]) -> list[str]:
+    """Return the status of each release, found with uv and a bare check."""
+
     def run(*command: str) -> str:
         variables = with_empty_caches(folder)
         return subprocess.run(
@@ -70,9 +74,9 @@ def main() -> int:
     for _ in range(parser.parse_args().rounds):
         with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
             start = time.monotonic()
-            releases = product(ours)
+            releases = map_with_infermatrix(ours)
             middle = time.monotonic()
-            statuses = bare(theirs, releases)
+            statuses = map_with_bare_script(theirs, releases)
             own_s, bare_s = middle - start, time.monotonic() - middle
         if statuses != [release["status"] for release in releases]:
             sys.exit(f"the statuses differ: {statuses}")

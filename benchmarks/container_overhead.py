@@ -1,9 +1,9 @@
-"""What a warm container adds for each environment, against a warm virtual environment.
+"""Measures how much time a warm container adds for each environment, over a warm virtual environment.
 
     python benchmarks/container_overhead.py [ROUNDS]
 
-The CPU cells of matrix.yaml run one environment at a time, both ways in turn, after one run of each
-to fill the caches.
+The CPU cells of matrix.yaml run one environment at a time, in virtual environments and in containers in turn.
+A first round, which is not counted, fills the caches.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ BLOCKS = ("onnxruntime", "openvino", "opencv", "paddle")
 
 
 def run(block: str, isolation: str) -> tuple[float, dict[str, str], int]:
-    """Seconds, statuses, and the number of environments."""
+    """Run one block, and return the seconds taken, the statuses and the number of environments."""
     with tempfile.TemporaryDirectory() as results:
         command = [sys.executable, "-m", "harness", "run", str(MATRIX), "--results", results, "--jobs", "1"]
         command += ["--only", f"block={block}", "--only", "device=cpu", "--isolation", isolation]

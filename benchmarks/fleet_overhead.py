@@ -1,4 +1,9 @@
-"""What a fleet adds to each cell: the same warm matrix, here and on two workers on loopback."""
+"""Measures how much time a fleet adds to each cell.
+
+    python benchmarks/fleet_overhead.py
+
+The same warm matrix runs with two local jobs, and on two Dask workers on loopback.
+"""
 
 import json
 import tempfile
@@ -25,13 +30,14 @@ def main():
             Path(work, "matrix.yaml").write_text(json.dumps(matrix))
             return measure(INFERMATRIX, "run", "--no-timing", *options, cwd=work, allowed=(0,)).seconds
 
-        places = {"local": ("--jobs", 2), "fleet": ("--scheduler", fleet.address)}
-        for options in places.values():
+        backends = {"local": ("--jobs", 2), "fleet": ("--scheduler", fleet.address)}
+        for options in backends.values():
             seconds(FEW, *options)
         rounds = [
-            {name: (seconds(FEW, *o), seconds(MANY, *o)) for name, o in places.items()} for _ in range(ROUNDS)
+            {name: (seconds(FEW, *o), seconds(MANY, *o)) for name, o in backends.items()}
+            for _ in range(ROUNDS)
         ]
-    for name in places:
+    for name in backends:
         start = median(each[name][0] for each in rounds)
         per_cell = median(each[name][1] - each[name][0] for each in rounds) / ((MANY - FEW) * len(RELEASES))
         print(f"{name}: {start:.1f} s to start, and {per_cell * 1000:.0f} ms a cell")

@@ -1,8 +1,8 @@
-"""On an NVIDIA GPU: runs examples/gpu.yaml, prints its table, and checks where each cell ran.
+"""Runs examples/gpu.yaml on an NVIDIA GPU, prints its table, and checks where each cell ran.
 
     python benchmarks/gpu.py [--interpreter BLOCK=PYTHON]... [--model FILE]
 
-The options are for a machine with no network, which has the frameworks and MiniLM already.
+The options are for a machine with no network, on which the frameworks and MiniLM are already present.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ MATRIX = Path(__file__).resolve().parent.parent / "examples" / "gpu.yaml"
 FIRST_WITH_TF32 = 8.0
 
 
-def offline_matrix(interpreters: list[str], model: Path | None) -> dict[str, Any]:
+def matrix_with(interpreters: list[str], model: Path | None) -> dict[str, Any]:
+    """Read the matrix, make its paths absolute, and put in the given interpreters and model."""
     matrix: dict[str, Any] = yaml.load(MATRIX.read_text(), yaml.BaseLoader)
     for key in ("model", "inputs", "expected"):
         matrix["cases"]["conv-add"][key] = str(MATRIX.parent / matrix["cases"]["conv-add"][key])
@@ -32,7 +33,8 @@ def offline_matrix(interpreters: list[str], model: Path | None) -> dict[str, Any
     return matrix
 
 
-def faults(cells: list[dict[str, Any]]) -> list[str]:
+def unexpected_cells(cells: list[dict[str, Any]]) -> list[str]:
+    """Describe each GPU cell whose status or precision is not the one that it should have."""
     on_gpu = {(cell["block"], cell["config"]): cell for cell in cells if cell["device"] != "cpu"}
     has_tf32 = float(on_gpu["gpu-build", "default"]["compute_capability"] or 0) >= FIRST_WITH_TF32
     wanted = {
@@ -60,13 +62,13 @@ def main() -> int:
     command = [sys.executable, "-m", "harness"]
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, MATRIX.name)
-        source.write_text(json.dumps(offline_matrix(arguments.interpreter, arguments.model)))
+        source.write_text(json.dumps(matrix_with(arguments.interpreter, arguments.model)))
         finished = subprocess.run([*command, "run", source, "--format", "json"], stdout=subprocess.PIPE)
     if not finished.stdout:
         return finished.returncode
     run = json.loads(finished.stdout)
     subprocess.run([*command, "report", run["run"]])
-    for fault in (found := faults(run["cells"])):
+    for fault in (found := unexpected_cells(run["cells"])):
         print(f"unexpected: {fault}", file=sys.stderr)
     return int(bool(found)) or finished.returncode
 

@@ -1,9 +1,9 @@
-"""Is the HTML report quick at 10,000 cells?
+"""Times how long an HTML report of 10,000 cells takes to write, load and use.
 
     python benchmarks/html_report.py
 
-The runs are made up: every cell is timed over 10 rounds, one in 20 fails with a log and a picture of its own,
-and there are 30 earlier nights. A time in the browser runs to the next painted frame, and is the median of 5.
+The runs are made up. Every cell is timed over 10 rounds, one in 20 fails with its own log and picture, and
+there are 30 earlier nights. A time in the browser lasts until the next painted frame, and is the median of 5.
 """
 
 from __future__ import annotations
@@ -42,19 +42,20 @@ ACTIONS = {
 }
 
 
-def timed_cell(folder: Path, chance: random.Random, version: str, **identity: str) -> CellResult:
-    rounds = sorted(chance.gauss(10, 0.5) for _ in range(ROUNDS))
+def timed_cell(folder: Path, rng: random.Random, version: str, **identity: str) -> CellResult:
+    """Make up a timed cell. If it fails, write its log and picture too."""
+    rounds = sorted(rng.gauss(10, 0.5) for _ in range(ROUNDS))
     latency = {"median_ms": statistics.median(rounds), "p90_ms": rounds[-1], "samples": 200}
     latency |= {"rounds_ms": rounds, "low_ms": rounds[0], "high_ms": rounds[-1]}
     packages = {"onnxruntime": version, **{f"package-{number}": "1.2.3" for number in range(12)}}
     environment = {"kind": "venv", "python": "3.11", "packages": packages, "framework_build": version}
-    status = "mismatch" if chance.random() < 0.05 else "pass"
-    output = {"name": "y", "status": status, "shape": [1, 1000], "max_abs_error": chance.random()}
-    name = f"cells/{chance.getrandbits(128):x}"
+    status = "mismatch" if rng.random() < 0.05 else "pass"
+    output = {"name": "y", "status": status, "shape": [1, 1000], "max_abs_error": rng.random()}
+    name = f"cells/{rng.getrandbits(128):x}"
     if status != "pass":
         (folder / name).mkdir(parents=True)
-        (folder / name / "log.txt").write_text(chance.randbytes(20_000).hex("\n", 40))
-        Image.frombytes("L", (160, 160), chance.randbytes(160 * 160)).save(folder / name / "difference-0.png")
+        (folder / name / "log.txt").write_text(rng.randbytes(20_000).hex("\n", 40))
+        Image.frombytes("L", (160, 160), rng.randbytes(160 * 160)).save(folder / name / "difference-0.png")
         output["pictures"] = ["difference-0.png"]
     return made_up_runs.made_cell(
         version, status, latency=latency, environment=environment, outputs=[output], folder=name, **identity
@@ -62,6 +63,7 @@ def timed_cell(folder: Path, chance: random.Random, version: str, **identity: st
 
 
 def browser_times(page: Page, path: Path) -> dict[str, float]:
+    """Load the report, perform each action on it, and return the milliseconds that each took."""
     page.goto("about:blank")
     page.goto(path.as_uri())
     times = {"load": page.evaluate(f"async () => {{ {PAINTED}; return performance.now() }}")}
@@ -72,9 +74,10 @@ def browser_times(page: Page, path: Path) -> dict[str, float]:
 
 
 def measure(page: Page, folder: Path, cases: int, releases: int, devices: list[str], configs: int) -> None:
-    chance = random.Random(0)
+    """Write a report of this shape, and print its size and times."""
+    rng = random.Random(0)
     cells = [
-        timed_cell(folder, chance, f"1.{release}.0", case=f"case-{case}", device=device, config=f"c{config}")
+        timed_cell(folder, rng, f"1.{release}.0", case=f"case-{case}", device=device, config=f"c{config}")
         for case, release, device, config in product(range(cases), range(releases), devices, range(configs))
     ]
     start, path = time.perf_counter(), folder / "report.html"

@@ -1,10 +1,10 @@
-"""Do `bisect` and `diagnose` find what is known? Checks both against each truth.json in FOLDER.
+"""Checks what `bisect` and `diagnose` find against the truth.json of each known-bug case.
 
-    python benchmarks/investigations.py FOLDER [--step map|between|diagnose] [--case NAME]
+    python benchmarks/investigations.py [--step map|between|diagnose] [--case NAME] [--folder FOLDER]
 
-map        `bisect --all` gives the truth's transitions
-between    from a good release to a bad one, it tests at most ceil(log2 n) + 3 releases for each transition
-diagnose   it finds a cure where the truth has one, and repro.py works in a fresh environment
+map        `bisect --all` must give the known transitions.
+between    From a good release to a bad one, `bisect` may test ceil(log2 n) + 3 releases for each transition.
+diagnose   `diagnose` must find a workaround if one is known, and repro.py must work in a fresh environment.
 """
 
 from __future__ import annotations
@@ -22,12 +22,14 @@ from pathlib import Path
 from typing import Any
 
 from known_bugs import Series, find_series, matrix_for
+from measuring import CASES
 from uv import find_uv_bin
 
 Check = tuple[bool, str]
 
 
 def infermatrix(verb: str, series: Series, folder: Path, *arguments: str) -> dict[str, Any]:
+    """Run a command on one series, and return the JSON that it prints."""
     path = folder / "matrix.yaml"
     path.write_text(json.dumps(matrix_for({"case": series}, voted=False, everything=False)))
     command = [sys.executable, "-m", "harness", verb, str(path), "--format", "json", *arguments]
@@ -39,11 +41,13 @@ def infermatrix(verb: str, series: Series, folder: Path, *arguments: str) -> dic
 
 
 def true_boundaries(series: Series) -> list[tuple[str, str]]:
+    """List the pairs of neighbouring releases whose known statuses differ."""
     ordered = series.releases(everything=True)
     return [(a, b) for a, b in pairwise(ordered) if series.statuses[a] != series.statuses[b]]
 
 
 def check_map(series: Series, folder: Path) -> Iterator[Check]:
+    """Check that `bisect --all` finds the known transitions, and none for a flaky case."""
     found = infermatrix("bisect", series, folder, "--all")
     pairs = [(each["before"], each["after"]) for each in found["transitions"]]
     if series.truth["flaky"]:
@@ -63,7 +67,7 @@ def check_map(series: Series, folder: Path) -> Iterator[Check]:
 
 
 def check_between(series: Series, folder: Path) -> Iterator[Check]:
-    """Across each boundary of a good stretch, from the far ends of the stretches on either side."""
+    """Bisect each boundary between passing and failing releases, starting as far from it as possible."""
     ordered = series.releases(everything=True)
     stretches = [list(group) for _, group in groupby(ordered, lambda each: series.statuses[each] == "pass")]
     for older, newer in pairwise(stretches):
@@ -77,25 +81,32 @@ def check_between(series: Series, folder: Path) -> Iterator[Check]:
 
 
 def check_diagnosis(series: Series, folder: Path) -> Iterator[Check]:
+    """Diagnose the newest failing release, preferring one in which the known workaround helps."""
     ordered = series.releases(everything=True)
     failing = [each for each in ordered if series.statuses[each] not in ("pass", "unsupported")]
-    cured = series.truth.get("by_version_with_workaround", {})
-    bad = [each for each in failing if cured.get(each) == "pass"] or failing
+    with_workaround = series.truth.get("by_version_with_workaround", {})
+    bad = [each for each in failing if with_workaround.get(each) == "pass"] or failing
     if not bad:
         return
     found = infermatrix("diagnose", series, folder, "--version", bad[-1], "--out", "out")
     if found["reproducer"] is None:
         yield False, f"{bad[-1]} is {found['status']} here"
         return
-    cures = [cure["change"] for cure in found["cures"]]
+    workarounds = [each["change"] for each in found["cures"]]
     nodes = found["reduced"]["nodes"] if found["reduced"] else "all"
     exits = script_exits(found, folder)
-    is_right = (bool(cures) or not series.truth["workaround"]) and exits == [1] + [0] * (len(exits) - 1)
-    yield is_right and len(exits) > 1, f"{bad[-1]}: {nodes} nodes, repro.py exits {exits}, cures {cures}"
+    is_right = (bool(workarounds) or not series.truth["workaround"]) and exits == [1] + [0] * (len(exits) - 1)
+    yield (
+        is_right and len(exits) > 1,
+        f"{bad[-1]}: {nodes} nodes, repro.py exits {exits}, workarounds {workarounds}",
+    )
 
 
 def script_exits(found: dict[str, Any], folder: Path) -> list[int]:
-    """From requirements.txt alone; then with the workaround, and after an upgrade or downgrade."""
+    """Run repro.py in an environment built from requirements.txt alone, and return its exit statuses.
+
+    It runs as it is, then with the workaround, and then on a good release.
+    """
     uv, python = [find_uv_bin(), "--quiet"], str(folder / "venv" / "bin" / "python")
     subprocess.run([*uv, "venv", "--python", sys.executable, str(folder / "venv")], check=True)
 
@@ -122,9 +133,9 @@ STEPS = {"map": check_map, "between": check_between, "diagnose": check_diagnosis
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("--folder", type=Path, default=CASES, help="default: examples/cases")
     parser.add_argument("--step", choices=STEPS, action="append", help="default: each in turn")
-    parser.add_argument("--case", default="", help="only those whose name holds this")
+    parser.add_argument("--case", default="", help="run only the cases whose name contains this")
     arguments = parser.parse_args()
     cases = {
         name: each for name, each in find_series(arguments.folder, False).items() if arguments.case in name

@@ -1,9 +1,9 @@
-"""How much memory does the host take to judge large tensors?
+"""Measures how much memory the host takes to judge large tensors.
 
     python benchmarks/judging_memory.py [MIB]...
 
-The figure is the peak resident size of the host's process over a whole run, mapped files included, less
-that of the same run on a tiny tensor, as a multiple of the tensor's size. Workers are not counted.
+The figure is the peak resident size of the host's process over a whole run, mapped files included, minus that
+of the same run on a tiny tensor. It is given as a multiple of the tensor's size. Workers are not counted.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ RUNS = {
 
 
 def write_case(folder: Path, rows: int) -> None:
+    """Write a model that negates its input, with right expected values and half-wrong ones."""
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [rows, COLUMNS]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "large", [x], [y])
     onnx.save(
@@ -47,6 +48,7 @@ def write_case(folder: Path, rows: int) -> None:
 
 
 def peaks_kib(rows: int) -> dict[str, int]:
+    """Return the host's peak memory in each kind of run, for a tensor with this many rows."""
     peaks = {}
     with tempfile.TemporaryDirectory() as name:
         write_case(folder := Path(name), rows)

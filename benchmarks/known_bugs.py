@@ -1,10 +1,10 @@
-"""Do the verdicts agree with what is known? Runs every case in FOLDER, and checks it against its truth.json.
+"""Runs the known-bug cases, and checks each verdict against the case's truth.json.
 
-    python benchmarks/known_bugs.py FOLDER [--all] [--workarounds] [--reference expected|voted]
+    python benchmarks/known_bugs.py [--all] [--workarounds] [--reference expected|voted] [--folder FOLDER]
 
-A case is a folder with model.*, inputs.npz, expected.npz and truth.json. It runs on the oldest and
-newest release, and on those either side of each change of status, with default tolerances.
-Other options go to `infermatrix run`, such as `--isolation docker`.
+Each case runs with the default tolerances on its oldest and newest release, and on those either side of
+each change of status. Other options, such as `--isolation docker`, are passed to `infermatrix run`.
+examples/cases/README.md describes a case's files.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from measuring import CASES
 from packaging.version import Version
 
 MODEL_SUFFIXES = (".onnx", ".xml", ".pdmodel", ".json")
@@ -27,6 +28,8 @@ MODEL_SUFFIXES = (".onnx", ".xml", ".pdmodel", ".json")
 
 @dataclass(frozen=True)
 class Series:
+    """One case under one config, with the status that each release is known to give."""
+
     folder: Path
     truth: dict[str, Any]
     config: dict[str, Any]
@@ -38,39 +41,43 @@ class Series:
         return next(path for path in self.folder.glob("model.*") if path.suffix in MODEL_SUFFIXES)
 
     def releases(self, everything: bool) -> list[str]:
+        """List the oldest and newest release and those beside a change of status, or else every release."""
         ordered = sorted(self.statuses, key=Version)
         changes = [pair for pair in pairwise(ordered) if self.statuses[pair[0]] != self.statuses[pair[1]]]
         chosen = {ordered[0], ordered[-1], *(version for pair in changes for version in pair)}
         return [version for version in ordered if everything or version in chosen]
 
     def right_answers(self, version: str) -> set[str]:
+        """Return the statuses that count as right for a release."""
         status = self.statuses[version]
         answers = {status, "flaky"} if status == "mismatch" and self.truth["flaky"] else {status}
-        # Only for ONNX Runtime does the truth tell `unsupported` from `error`.
+        # truth.json tells `unsupported` from `error` only for ONNX Runtime.
         ran = [Version(each) for each, found in self.statuses.items() if found in ("pass", "mismatch")]
         is_before_support = all(Version(version) < each for each in ran)
         cannot_read = status == "error" or (status == "crash" and self.model.suffix == ".json")
         if self.truth["framework"] != "onnxruntime" and cannot_read and is_before_support:
             answers.add("unsupported")
-        # Nor does it tell a flag that a release lacks from an error.
+        # It also records a workaround's flag that a release lacks as an `error`.
         return answers | {"unsupported"} if self.is_workaround and status == "error" else answers
 
 
 def find_series(folder: Path, workarounds: bool) -> dict[str, Series]:
+    """Read every truth file under a folder, and return the series by name."""
     found = {}
-    for path in sorted(folder.resolve().rglob("truth.json")):
+    for path in sorted(folder.resolve().rglob("truth*.json")):
         truth = json.loads(path.read_bytes())
         name = f"{truth['framework']}.{path.parent.name}"
         found[name] = Series(path.parent, truth, truth["config"], truth["by_version"], False)
         if workarounds and "by_version_with_workaround" in truth:
             config = {**truth["config"], **truth["workaround"]}
-            found[f"{name}.cured"] = Series(
+            found[f"{name}.workaround"] = Series(
                 path.parent, truth, config, truth["by_version_with_workaround"], True
             )
     return found
 
 
 def matrix_for(series: dict[str, Series], voted: bool, everything: bool) -> dict[str, Any]:
+    """Build a matrix with one block for each series. With `voted`, the expected values are left out."""
     cases, blocks = {}, {}
     for name, each in series.items():
         cases[name] = {"model": str(each.model), "inputs": str(each.folder / "inputs.npz")}
@@ -86,6 +93,7 @@ def matrix_for(series: dict[str, Series], voted: bool, everything: bool) -> dict
 
 
 def run_matrix(matrix: dict[str, Any], extra: list[str]) -> list[dict[str, Any]]:
+    """Run a matrix with these extra options, and return its cells as JSON."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "matrix.yaml"
         path.write_text(json.dumps(matrix, indent=1))
@@ -99,11 +107,11 @@ def run_matrix(matrix: dict[str, Any], extra: list[str]) -> list[dict[str, Any]]
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--all", action="store_true", help="every release in the truth")
-    parser.add_argument("--workarounds", action="store_true", help="also each case with its workaround")
+    parser.add_argument("--folder", type=Path, default=CASES, help="default: examples/cases")
+    parser.add_argument("--all", action="store_true", help="run every release that truth.json lists")
+    parser.add_argument("--workarounds", action="store_true", help="also run each case with its workaround")
     parser.add_argument("--reference", choices=("expected", "voted"), help="default: both in turn")
     arguments, for_run = parser.parse_known_args()
     series = find_series(arguments.folder, arguments.workarounds)

@@ -1,4 +1,4 @@
-"""Whether the latency verdicts can be trusted: false alarms, a real slowdown, and a bare loop's median."""
+"""Checks the latency verdicts for false alarms and missed slowdowns, and the median against a bare loop's."""
 
 import argparse
 import json
@@ -58,7 +58,7 @@ print(statistics.median(samples[len(samples) // 4 :]) * 1000)
 
 
 def write_network(folder):
-    """Four dense layers: about a millisecond, on every core."""
+    """Write a network of four dense layers, which takes about a millisecond and uses every core."""
     random = np.random.RandomState(0)
     x, weights = random.randn(64, 384).astype("f"), (random.randn(4, 384, 384) / 20).astype("f")
     names = ["x", "a", "b", "c", "y"]
@@ -74,6 +74,7 @@ def write_network(folder):
 
 
 def latencies(work, folder, spellings, **source):
+    """Time a case on these copies of the release, and return each cell's latency record."""
     case = {"inputs": str(folder / "inputs.npz"), "expected": str(folder / "expected.npz"), **source}
     block = {"versions": spellings, "interpreter": str(work / "{version}" / "bin" / "python")}
     (work / "matrix.yaml").write_text(
@@ -84,12 +85,14 @@ def latencies(work, folder, spellings, **source):
 
 
 def count_verdicts(label, times, work, **source):
+    """Compare the second copy of the release with the first this many times, and print the verdicts."""
     speeds = [latencies(work, work, SPELLINGS, **source)[1]["versus_previous"] for _ in range(times)]
     verdicts, rounds = Counter(each["verdict"] for each in speeds), median(each["rounds"] for each in speeds)
     print(f"{label}: {dict(verdicts)}, in a median of {rounds} rounds", flush=True)
 
 
 def against_bare_loop(work):
+    """Compare infermatrix's median with a bare timing loop's, on three models of different sizes."""
     for folder in (CASES / "pad-avgpool-fusion", work, CASES / "max-fp16-slow"):
         ours, bare = [], []
         for _ in range(7):

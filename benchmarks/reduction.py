@@ -1,9 +1,9 @@
-"""How far, and how fast, does `diagnose` cut a faulty graph that is buried among 200 healthy nodes?
+"""Measures how far and how fast `diagnose` reduces a faulty graph that is hidden among 200 healthy nodes.
 
     python benchmarks/reduction.py [--polygraphy]
 
-Each is diagnosed twice, and the second run, with its environments built and no stored results, is timed.
-`--polygraphy` gives the first graph to `polygraphy debug reduce` too, with the same release and inputs.
+Each graph is diagnosed once to build its environments, and is then timed with no stored results.
+`--polygraphy` also gives the first graph to `polygraphy debug reduce`, with the same release and inputs.
 """
 
 from __future__ import annotations
@@ -19,17 +19,17 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from measuring import CASES
 from onnx.reference import ReferenceEvaluator
 from support import buried
 from uv import find_uv_bin
 
-CASES = Path(__file__).resolve().parent.parent / "examples" / "cases"
 FAULTS = {
     "pad-avgpool-fusion": ("onnxruntime", "1.19.0"),
     "reducesum-add-fusion": ("openvino", "2024.1.0"),
     "einsum-empty-crash": ("onnxruntime", "1.24.4"),
 }
-# The best check that it can be given: the same release, with its optimiser and without.
+# This is the best check that Polygraphy can be given: the same release, with and without its optimiser.
 POLYGRAPHY_CHECK = """
 import sys, numpy as np, onnxruntime as ort
 def run(level):
@@ -45,11 +45,13 @@ sys.exit(0 if all(np.allclose(a, b, 1e-3, 1e-4) for a, b in pairs) else 7)
 
 
 def operators(path: Path) -> str:
+    """Describe a model by its number of nodes, and by its operators if there are few."""
     names = [node.op_type for node in onnx.load(path).graph.node]
     return f"{len(names)} nodes" + (f" ({', '.join(names)})" if len(names) <= 6 else "")
 
 
 def diagnose(model: Path, inputs: Path, framework: str, version: str, *more: str) -> str:
+    """Run `diagnose`, and describe the reduced model and the time taken."""
     command = [sys.executable, "-m", "harness", "diagnose", str(model), f"--inputs={inputs}", "--format=json"]
     command += [f"--framework={framework}", f"--version={version}", f"--out={model.parent}/out", *more]
     with tempfile.TemporaryDirectory() as results:
@@ -60,10 +62,11 @@ def diagnose(model: Path, inputs: Path, framework: str, version: str, *more: str
 
 
 def polygraphy(model: Path, inputs: Path, version: str) -> None:
+    """Reduce the model with Polygraphy, first by halves and then node by node, and print the results."""
 
     folder, uv = model.parent, [find_uv_bin(), "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, folder / "venv"], check=True)
-    packages = ["polygraphy", "onnx", "onnx-graphsurgeon", "colored", f"onnxruntime=={version}"]
+    packages = ["polygraphy==0.53.6", "onnx", "onnx-graphsurgeon", "colored", f"onnxruntime=={version}"]
     subprocess.run([*uv, "pip", "install", "--python", folder / "venv", *packages], check=True)
     given = dict(np.load(inputs))
     traced = ReferenceEvaluator(str(model)).run(None, given, intermediate=True)

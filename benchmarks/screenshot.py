@@ -1,4 +1,4 @@
-"""Make docs/report.png: a stored run's HTML report, with a failing cell opened.
+"""Makes docs/report.png from a stored run's HTML report, with a failing cell opened.
 
 python benchmarks/screenshot.py RUN_FOLDER
 """
@@ -29,7 +29,7 @@ def main() -> None:
     if not failing:
         sys.exit("This run has no failing cell to open.")
     chosen = max(failing, key=lambda position: any(each.pictures for each in run.cells[position].outputs))
-    # The picture is published, so the source is named as from its own folder.
+    # The picture is published, so it shows the source's name without its local path.
     source = Path(run.header.source)
     run = run.model_copy(update={"header": run.header.model_copy(update={"arguments": [source.name]})})
     with chromium.headless_chromium() as browser:

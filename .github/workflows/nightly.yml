@@ -9,7 +9,7 @@ on:
 permissions:
   contents: read
 
-# One night at a time, so that each has the last for its baseline.
+# Only one run goes at a time, so that each can use the previous one as its baseline.
 concurrency:
   group: nightly
   cancel-in-progress: false
@@ -26,7 +26,7 @@ jobs:
         with:
           python-version: "3.11"
 
-      # A cache is never overwritten, so each night saves under a new key and takes the newest.
+      # A cache is never overwritten, so each night saves under a new key and restores the newest.
       - name: Restore the earlier nights
         uses: actions/cache/restore@v4
         with:
@@ -41,7 +41,7 @@ jobs:
           python -m pip install nox
           nox -s nightly -- --keep 30 --out "$RUNNER_TEMP/reports"
 
-      # Also after a regression, or the next night would report it again.
+      # Save after a regression too, or the next night would report it again.
       - name: Save the nights
         if: ${{ !cancelled() }}
         uses: actions/cache/save@v4

@@ -1,4 +1,4 @@
-"""Buries a small faulty ONNX graph in a large healthy one, with branches before, after and beside it."""
+"""Hides a small faulty ONNX graph in a large healthy one, with branches before, after and beside it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ CONVOLUTION = {"kernel_shape": [3, 3], "pads": [1] * 4}
 
 
 class Filler:
-    """Healthy nodes. Each stretch ends in a sum with its own start, so an error upstream still shows."""
+    """Builds the healthy nodes, and the constants that they use."""
 
     def __init__(self, seed: int) -> None:
         self.random = np.random.RandomState(seed)
@@ -22,6 +22,7 @@ class Filler:
         self.constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: object) -> str:
+        """Append a node, and return the name of its output."""
         name = f"filler_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [output or name], f"{name}_node", **attributes))
         return output or name
@@ -31,7 +32,11 @@ class Filler:
         self.constants.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
         return name
 
-    def stretch(self, source: str, count: int, output: str | None = None, convolves: bool = False) -> str:
+    def chain(self, source: str, count: int, output: str | None = None, convolves: bool = False) -> str:
+        """Append at least `count` nodes after `source`, and return the name of the last output.
+
+        Each group of nodes adds its result to its own input, so an error upstream still shows downstream.
+        """
         end = len(self.nodes) + count
         while True:
             left = self.add(self.random.choice(UNARY), source)
@@ -47,7 +52,10 @@ class Filler:
 
 
 def bury(case: Path, folder: Path, at_end: bool = False, nodes: int = 210) -> tuple[Path, Path]:
-    """Returns the new model and its inputs. `at_end` is for a fault that shows only just before an output."""
+    """Write the large model and its inputs to `folder`, and return both paths.
+
+    With `at_end`, no nodes follow the faulty graph. Some faults show only just before an output.
+    """
     model, inputs = onnx.load(case / "model.onnx"), dict(np.load(case / "inputs.npz"))
     graph, filler = model.graph, Filler(seed=0)
     heads = [value for value in graph.input if value.type.tensor_type.elem_type == TensorProto.FLOAT]
@@ -55,14 +63,14 @@ def bury(case: Path, folder: Path, at_end: bool = False, nodes: int = 210) -> tu
     tails = [] if at_end else tails
     share = nodes // (len(heads) + len(tails) + 1) + 1
     for value in heads:
-        filler.stretch(f"raw_{value.name}", share, output=value.name)
+        filler.chain(f"raw_{value.name}", share, output=value.name)
         inputs[f"raw_{value.name}"] = inputs.pop(value.name)
         value.name = f"raw_{value.name}"
-    side = filler.stretch("side", share // 2, convolves=True)
+    side = filler.chain("side", share // 2, convolves=True)
     filler.nodes += graph.node
-    filler.stretch(side, share - share // 2, output="side_out", convolves=True)
+    filler.chain(side, share - share // 2, output="side_out", convolves=True)
     for value in tails:
-        value.name = filler.stretch(value.name, share, output=f"final_{value.name}")
+        value.name = filler.chain(value.name, share, output=f"final_{value.name}")
     ordered = [onnx.NodeProto.FromString(node.SerializeToString()) for node in filler.nodes]
     del graph.node[:]
     graph.node.extend(ordered)

@@ -1,4 +1,4 @@
-"""The Chromium on PATH, headless, for the report's tests, benchmark and screenshot."""
+"""Starts the Chromium on PATH without a window, for the HTML report's tests, benchmark and screenshot."""
 
 from __future__ import annotations
 

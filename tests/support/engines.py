@@ -1,4 +1,4 @@
-"""Real container engines: the one that is running, and private ones that a test may kill."""
+"""Fixtures for real container engines: the one that is running, and private ones that a test may kill."""
 
 import json
 import os
@@ -21,6 +21,7 @@ ENGINE_SCRIPT = ROOT / ".ci" / "engine"
 
 
 def connect(address):
+    """Return a client for the engine at this address, or None if it does not answer."""
     with suppress(docker.errors.DockerException):
         return docker.from_env(environment={**os.environ, "DOCKER_HOST": address or ""})
     return None
@@ -32,13 +33,14 @@ def free_port():
 
 
 def containers_of(client, cache):
-    """Those of the runs that use this cache."""
+    """List the containers of the runs that use this cache."""
     found = client.api.containers(all=True)
     return [each for each in found if str(cache) in each["Labels"].get("infermatrix.run-lock", "")]
 
 
 @pytest.fixture(scope="session")
 def engine():
+    """Return a client for the running engine, which must have the tests' base image."""
     client = connect(engine_address())
     require(client, "a container engine")
     if not client.images.list(BASE) and not os.environ.get("CI"):
@@ -50,13 +52,14 @@ def engine():
 
 @pytest.fixture
 def contained(project, engine):
+    """Return a project whose containers are built on the tests' base image."""
     project.variables["INFERMATRIX_BASE_IMAGE"] = BASE
     return project
 
 
 @pytest.fixture
 def short_folder():
-    """A socket's path is limited to about 100 bytes."""
+    """Make a folder with a short path, because a socket's path is limited to about 100 bytes."""
     folder = Path(tempfile.mkdtemp())
     yield folder
     subprocess.run([ENGINE_SCRIPT, "stop", folder], check=True)
@@ -64,7 +67,7 @@ def short_folder():
 
 @pytest.fixture
 def blind_engine(engine, project, short_folder):
-    """A second Docker, on a TCP port, in a mount namespace from which the project's folder is hidden."""
+    """Start a second Docker on a TCP port. Like a remote engine, it can't see the project's folder."""
     require(os.geteuid() == 0 and shutil.which("dockerd"), "root, and dockerd")
     address = f"tcp://127.0.0.1:{free_port()}"
     hide_and_start = 'mount -t tmpfs none "$1" && "$2" start "$3" "$4"'
@@ -89,6 +92,7 @@ def blind_engine(engine, project, short_folder):
 
 @pytest.fixture
 def podman(engine, project, short_folder):
+    """Start a private Podman service, and point the project at it."""
     require(os.geteuid() == 0 and shutil.which("podman"), "root, and Podman")
     address = f"unix://{short_folder}/podman.sock"
     places = [f"--{name}={short_folder / name}" for name in ("root", "runroot", "tmpdir")]
@@ -116,6 +120,7 @@ def podman(engine, project, short_folder):
 
 @pytest.fixture
 def registry(tmp_path):
+    """Start an image registry on loopback, and yield its address."""
     require(shutil.which("docker-registry"), "Debian's docker-registry")
     address = f"127.0.0.1:{free_port()}"
     settings = tmp_path / "registry.yaml"

@@ -18,6 +18,8 @@ YANKED = {"4.8.0.74"}
 
 
 class FixedReleases:
+    """Stands in for the catalog of releases, and answers from `RELEASES`."""
+
     def releases(self, package, indexes, holding=None):
         return [
             Release(package, version, (Wheel(f"x-{version}-py3-none-any.whl", version),), version in YANKED)
@@ -26,6 +28,7 @@ class FixedReleases:
 
 
 def plan_of(folder, text, only=()):
+    """Write this text as a matrix file, and return its plan."""
     path = folder / "matrix.yaml"
     path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
     return make_plan(read_document(path), Indexes(), FixedReleases(), only)

@@ -1,4 +1,4 @@
-"""Small ONNX models, written on the spot."""
+"""Helpers that write small ONNX models for tests."""
 
 import numpy as np
 import onnx
@@ -8,10 +8,12 @@ node = helper.make_node
 
 
 def declared(name, shape, dtype="float32"):
+    """Declare an input or output of a graph."""
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
 
 def save(path, nodes, inputs, outputs, constants=None, opset=13, ir_version=7, domains=(), **options):
+    """Write a model of these nodes, and return its path as a string."""
     initializers = [
         numpy_helper.from_array(np.asarray(value), name) for name, value in (constants or {}).items()
     ]
@@ -22,13 +24,14 @@ def save(path, nodes, inputs, outputs, constants=None, opset=13, ir_version=7, d
 
 
 def unary(path, operator="Relu", shape=(2, 8), **options):
+    """Write a model that applies one operator to `x` and returns `y`."""
     return save(
         path, [node(operator, ["x"], ["y"])], [declared("x", shape)], [declared("y", shape)], **options
     )
 
 
 def endless(folder):
-    """A case whose loop, to all intents, never ends."""
+    """Write a model whose loop practically never ends, and return its entry for a matrix's `cases`."""
     state = [declared("go", [], "bool"), declared("before", [1])]
     body = helper.make_graph(
         [node("Identity", ["go"], ["again"]), node("Sin", ["before"], ["after"])],

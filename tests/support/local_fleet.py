@@ -1,4 +1,4 @@
-"""A real Dask scheduler and workers on loopback, each worker with a cache of its own."""
+"""Starts a real Dask scheduler and workers on loopback. Each worker has a cache of its own."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-# For a worker that stands in for a machine of another kind.
+# A worker that preloads this code stands in for a machine of another kind.
 OTHER_CPU = """
 import harness.envs.hardware as hardware
 def dask_setup(worker):
@@ -17,8 +17,10 @@ def dask_setup(worker):
 
 
 class Fleet:
+    """A running scheduler, to which workers can be added. Close it to end all its processes."""
+
     def __init__(self, folder, tls=()):
-        """`tls` has the options of `dask scheduler` and `dask worker`."""
+        """Start the scheduler. `tls` lists the TLS options for both `dask scheduler` and `dask worker`."""
         self.folder, self.workers, self._started = Path(folder), [], []
         self._tls = list(map(str, tls))
         self.folder.mkdir(exist_ok=True)
@@ -28,6 +30,7 @@ class Fleet:
         self.address = self._wait(lambda: json.loads(found.read_bytes())["address"])
 
     def add_workers(self, *names, nanny=False, **variables):
+        """Start workers, and wait until they join. One whose name starts with "other" reports another CPU."""
         for name in names:
             cache = {"INFERMATRIX_CACHE": str(self.folder / name)}
             options = [self.address, "--nthreads", "1", "--name", name, "--local-directory", self.folder]
@@ -38,7 +41,7 @@ class Fleet:
 
     def close(self):
         for process in self._started:
-            # The group holds the worker that a nanny started.
+            # Killing the process group also ends the worker that a nanny started.
             if process.poll() is None:
                 os.killpg(process.pid, 9)
             process.wait()

@@ -1,4 +1,4 @@
-"""Records of runs that never happened, for the reports' tests and benchmark."""
+"""Builds records of runs that never happened, for the reports' tests and benchmark."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ HOST = HostInfo(name="bench", platform="Linux", cpu="Some CPU", cores=8)
 
 
 def made_cell(version: str | None = "1.0.0", status: str = "pass", **fields: Any) -> CellResult:
+    """Return a cell's result, with ordinary values for the fields that are not given."""
     usual = {"case": "net", "block": "onnxruntime", "device": "cpu", "config": "default", "host": HOST.name}
     given = {**usual, "framework": "onnxruntime", "package": "onnxruntime", "requested": version, **fields}
     parts = (given["case"], given["block"], version or given["requested"], given["device"], given["config"])
@@ -20,6 +21,7 @@ def made_cell(version: str | None = "1.0.0", status: str = "pass", **fields: Any
 
 
 def made_run(cells: Sequence[CellResult], folder: object = "tonight", day: int = 31, **fields: Any) -> Run:
+    """Return a finished run of these cells, dated this day of January 2026."""
     started = f"2026-01-{day:02}T02:00:00+00:00"
     usual = {"infermatrix": "0.1.0", "source": "matrix.yaml", "started": started, "finished": started}
     header = {**usual, "host": HOST, "cases": {}, "planned": [cell.id for cell in cells], **fields}
@@ -27,6 +29,7 @@ def made_run(cells: Sequence[CellResult], folder: object = "tonight", day: int =
 
 
 def made_change(cell: CellResult, kind: str, **fields: Any) -> Change:
+    """Return a change of this kind that ends in the given cell."""
     shared = cell.model_dump(
         include={"case", "block", "framework", "device", "config", "id", "version", "message"}
     )

@@ -1,4 +1,4 @@
-"""Real wheels, in a folder and behind a password on loopback."""
+"""Fixtures that offer real wheels, in a folder and from a password-protected index on loopback."""
 
 import base64
 import subprocess
@@ -12,7 +12,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def wheels(tmp_path_factory):
-    """Real wheels, with no upload times. This OpenCV can't be imported beside this numpy 2."""
+    """Download a few wheels, which have no upload times. This OpenCV can't be imported with this numpy 2."""
     folder = tmp_path_factory.mktemp("wheels")
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
     for requirement in ("opencv-python-headless==4.10.0.82", "numpy==1.26.4", "numpy==2.0.2"):
@@ -21,6 +21,8 @@ def wheels(tmp_path_factory):
 
 
 class PrivateIndex(SimpleHTTPRequestHandler):
+    """Serves a folder to clients that give the right password."""
+
     def do_GET(self):
         if self.headers["Authorization"] == "Basic " + base64.b64encode(b"me:hunter2").decode():
             super().do_GET()
@@ -33,6 +35,7 @@ class PrivateIndex(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def index(wheels, tmp_path):
+    """Serve the wheels as a package index. The server's `url` includes the password."""
     for wheel in wheels.iterdir():
         folder = tmp_path / "index" / wheel.name.split("-")[0].replace("_", "-")
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""A folder in which the real command is run, as a user would run it."""
+"""Runs the real command in a temporary folder, as a user would."""
 
 import json
 import os
@@ -20,6 +20,7 @@ CONTROLS = ROOT / "harness" / "frameworks" / "smoke_models"
 
 
 def case(name, expected=True):
+    """Return the entry for a matrix's `cases` that names one of examples/cases."""
     folder = CASES / name
     model = next(path for path in folder.glob("model.*") if path.suffix != ".pdiparams")
     given = {"model": str(model), "inputs": str(folder / "inputs.npz")}
@@ -27,6 +28,7 @@ def case(name, expected=True):
 
 
 def control(suffix="onnx"):
+    """Return the entry for a matrix's `cases` that names the smoke model, which every release gets right."""
     files = {"model": f"smoke.{suffix}", "inputs": "input.npy", "expected": "expected.npy"}
     return {key: str(CONTROLS / name) for key, name in files.items()}
 
@@ -36,12 +38,14 @@ def require_python(version):
 
 
 def require(condition, what):
+    """Skip the test if something that it needs is missing. In CI, fail it instead."""
     if not condition and not os.environ.get("CI"):
         pytest.skip(f"this test needs {what}")
     assert condition, f"CI must have {what}"
 
 
 def wait_until(condition, seconds=120):
+    """Poll until `condition` returns something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -51,12 +55,15 @@ def wait_until(condition, seconds=120):
 
 @dataclass
 class Finished:
+    """A command's exit status and output."""
+
     code: int
     out: str
     err: str
 
     @property
     def words(self):
+        """Return the output on one line, so that a test does not depend on where it wraps."""
         return " ".join(self.out.split())
 
     @property
@@ -69,6 +76,7 @@ class Finished:
         return self.json["cells"]
 
     def by(self, *keys):
+        """Index the cells by the value of one key, or by a tuple of several."""
         return {tuple(c[k] for k in keys) if len(keys) > 1 else c[keys[0]]: c for c in self.cells}
 
     def statuses(self, *keys):
@@ -79,6 +87,8 @@ class Finished:
 
 
 class Project:
+    """A folder in which commands run. They get `variables` in addition to the test's own environment."""
+
     def __init__(self, folder):
         self.folder = folder
         self.variables = {}
@@ -97,6 +107,7 @@ class Project:
         )
 
     def start(self, *arguments):
+        """Start a command without waiting for it."""
         process = subprocess.Popen(
             [sys.executable, "-m", "harness", *map(str, arguments)],
             cwd=self.folder,
@@ -110,6 +121,7 @@ class Project:
         return process
 
     def finish(self, process):
+        """Wait for a command, and fail if it printed a traceback."""
         out, err = process.communicate(timeout=600)
         assert "Traceback" not in err, err
         return Finished(process.returncode, out, err)
@@ -118,15 +130,17 @@ class Project:
         return self.finish(self.start(*arguments))
 
     def run(self, *arguments, timing=False):
-        """With `timing`, the budget allows one round."""
+        """Run `infermatrix run` with JSON output. With `timing`, the budget allows one round."""
         timed = ["--time-budget", "0.01"] if timing else ["--no-timing"]
         return self.command("run", "--format", "json", *timed, *arguments)
 
     def own_cache(self):
+        """Give the project an empty cache, and return the folder that infermatrix will fill."""
         self.variables["INFERMATRIX_CACHE"] = str(self.folder / "the cache")
         return self.folder / "the cache" / "infermatrix-1"
 
     def install(self, python, *requirements):
+        """Create a virtual environment with these requirements, and return its Python."""
         folder = self.folder / "venv"
         uv = [find_uv_bin(), "--quiet"]
         subprocess.run([*uv, "venv", "--python", find_python(python) or python, folder], check=True)

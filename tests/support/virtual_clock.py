@@ -1,18 +1,21 @@
-"""Real releases under a clock that only inference moves, so that a test of speed depends on no machine."""
+"""Gives ONNX Runtime a clock that only inference moves, so that tests of speed agree on any machine."""
 
 CLOCK = """\
 import time, numpy, onnxruntime
-now, honest = [0.0], onnxruntime.InferenceSession.run
+now, real_run = [0.0], onnxruntime.InferenceSession.run
 version = tuple(map(int, onnxruntime.__version__.split(".")))
 def run(self, *arguments):
     now[0] += ({milliseconds}) / 1000
-    return honest(self, *arguments)
+    return real_run(self, *arguments)
 time.perf_counter = lambda: now[0]
 onnxruntime.InferenceSession.run = run
 """
 
 
 def clocked(project, milliseconds):
-    """Configs under which a run takes this expression, of `version` and `numpy`."""
+    """Return configs under which an inference takes `milliseconds`.
+
+    That is a Python expression, which may use `numpy` and the release's `version` as a tuple.
+    """
     project.write("clock/sitecustomize.py", CLOCK.format(milliseconds=milliseconds))
     return {"default": {"env": {"PYTHONPATH": str(project.folder / "clock")}}}

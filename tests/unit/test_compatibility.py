@@ -1,6 +1,6 @@
 """Every public name of commit 0f0ae90 still exists. Names may be added, but none may go.
 
-compatibility.json is what tests/support/public_interface.py printed for that commit. Never remove a line of it.
+compatibility.json is what tests/support/public_interface.py printed for that commit. Remove no line of it.
 """
 
 import json

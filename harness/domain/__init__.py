@@ -1,1 +1,1 @@
-"""The nouns that every layer shares."""
+"""The data types that every layer shares. Nothing here runs a model or prints a report."""

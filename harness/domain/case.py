@@ -1,4 +1,4 @@
-"""A case once its files have been read and checked."""
+"""A case after its files have been read and checked, and the reference that it is judged against."""
 
 from __future__ import annotations
 
@@ -17,20 +17,22 @@ if TYPE_CHECKING:
 
 Tensor: TypeAlias = "NDArray[Any]"
 Axis = int | str | None
-"""A fixed length, the name of a dynamic axis, or an unnamed dynamic axis."""
+"""An axis is a fixed length, the name of a dynamic axis, or None for a dynamic axis with no name."""
 
 
 @dataclass(frozen=True)
 class TensorSpec:
+    """What a model declares about one of its inputs or outputs."""
+
     name: str
     dtype: np.dtype[Any] | None
-    """None for what `.npy` can't carry: sequences, maps, bfloat16 and the like."""
+    """This is None for a type that `.npy` can't hold, such as a sequence, a map or bfloat16."""
     shape: tuple[Axis, ...] | None
     optional: bool = False
     index_limit: int | None = None
     """The length of the table that this input indexes, where the graph shows it."""
     precision: Precision = "f32"
-    """The coarsest arithmetic that the model itself asks for on the way to this output."""
+    """The coarsest arithmetic that the model itself asks for in computing this output."""
     sources: frozenset[str] | None = None
     """The inputs that this output is computed from, where the graph shows it."""
 
@@ -40,11 +42,14 @@ class TensorSpec:
 
 
 def describe_shape(shape: tuple[Axis, ...]) -> str:
+    """Format a shape as in `[batch, 3, ?]`."""
     return "[" + ", ".join("?" if axis is None else str(axis) for axis in shape) + "]"
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model file, and what could be read from it without a framework."""
+
     path: Path
     format: ModelFormat
     inputs: tuple[TensorSpec, ...]
@@ -52,37 +57,40 @@ class Model:
     node_count: int
     weights: tuple[Path, ...] = ()
     has_rounded_weights: bool = False
-    """Stored as f16, and computed with at whatever precision the device runs."""
+    """True if the weights are stored as f16. The device still computes at its own precision."""
     function: str | None = None
     inputs_have_order: bool = True
     output_names: tuple[str, ...] = ()
-    """For code, the names of the outputs that it returns in order."""
+    """For a model that is Python code, the names of the outputs in the order that it returns them."""
 
 
 @dataclass(frozen=True)
 class Case:
+    """A model with its inputs and expected values, stored as `.npy` files that a worker can read."""
+
     spec: CaseSpec
     model: Model
     inputs: Mapping[str, Path]
     second_inputs: Mapping[str, Path] | None
-    """Other values of the same shapes, to see an output that ignores its input."""
+    """Other values of the same shapes, which reveal an output that ignores its input."""
     expected: Mapping[str, Path]
     input_scale: float
     hashes: Mapping[str, str]
     notes: tuple[str, ...] = ()
     obstacle: str | None = None
-    """Why no release can be given this case, if so."""
+    """The reason that no release can run this case, if there is one."""
     other_models: tuple[Model, ...] = ()
     is_another_format: bool = False
-    """Than the one that the reference comes from."""
+    """True if `model` is not in the format from which the reference was computed."""
     further_sets: tuple[Case, ...] = ()
     label: str = ""
-    """Of its input set."""
+    """The name of this input set in messages."""
     photo: Path | None = None
-    """The input image as the model sees it, to draw on."""
+    """The input image as the model sees it. Detections and keypoints are drawn on it."""
 
     @property
     def varied_inputs(self) -> list[str]:
+        """Return the names of the inputs whose values differ in `second_inputs`."""
         return [name for name, path in (self.second_inputs or {}).items() if path != self.inputs[name]]
 
     @property
@@ -92,24 +100,24 @@ class Case:
 
 @dataclass(frozen=True)
 class Reference:
-    """The values held to be right. An output that is missing here can't be judged."""
+    """The output values that are taken to be right. An output that is missing here can't be judged."""
 
     description: str
     outputs: Mapping[str, Path] = field(default_factory=dict)
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
     inputs_in_doubt: bool = False
-    """The inputs were generated, a reference runtime refused them, and no two accepted them."""
+    """True if the inputs were generated, a voter refused them, and fewer than two accepted them."""
     code_in_doubt: bool = False
-    """The module raised in every eager PyTorch that was tried."""
+    """True if the user's module raised in every eager PyTorch that was tried."""
     precision: Precision = "f32"
     further_sets: tuple[Reference, ...] = ()
     weights: str | None = None
-    """A digest of the weights that a module's factory gave."""
+    """A digest of the weights that the user's factory function gave its PyTorch module."""
 
 
 def open_tensor(path: Path) -> Tensor:
-    """One of our own `.npy` files. A large one is mapped, and not read into memory."""
-    # Here, so that planning needs no numpy.
+    """Read a `.npy` file that infermatrix wrote. A large one is memory-mapped."""
+    # This import is local so that planning a run does not load numpy.
     from harness.worker.npy import read_npy
 
     tensor: Tensor = read_npy(path, mapped=True)

@@ -1,4 +1,4 @@
-"""What changed between two runs. The fields are the public JSON of `diff` and `nightly`."""
+"""The changes between two runs. The fields are the public JSON of `diff` and `nightly`."""
 
 from __future__ import annotations
 
@@ -9,17 +9,26 @@ from harness.domain.results import FixedKnown, Record, SpeedChange
 from harness.domain.status import Status
 
 ChangeKind = Literal["broke", "fixed", "changed", "slower", "faster", "new", "gone"]
+# These values of `Difference.what` are part of the public JSON.
+BUILD_KEY, PACKAGE_KEY_PREFIX = "build", "package "
 
 
 class Difference(Record):
-    """Something other than a result, such as a package, an image's digest, a driver or the model."""
+    """A change in something other than a result, such as a package, an image, a driver or the model."""
 
     what: str
     old: str | None
     new: str | None
 
+    @property
+    def comes_with_release(self) -> bool:
+        """Return whether this is a package or the build, which differ between any two releases."""
+        return self.what.startswith((PACKAGE_KEY_PREFIX, BUILD_KEY))
+
 
 class Change(Record):
+    """How one cell's result differs from the result that it was compared with."""
+
     kind: ChangeKind
     regression: bool = False
     case: str
@@ -29,27 +38,29 @@ class Change(Record):
     config: str
     hardware: str | None = None
     id: str | None
-    """In the new run. None for a cell that has left the matrix."""
+    """The cell's id in the new run. It is None if the cell has left the matrix."""
     version: str | None
     old_id: str | None = None
     old_version: str | None = None
-    """What it was compared with: the same release in the old run, or the release before."""
+    """The release that it was compared with: the same one in the old run, or the one before it."""
     was: Status | None = None
     now: Status | None = None
     known: bool = False
     was_known: bool = False
     by_chance: bool = False
-    """It failed, and passed when it was run again."""
+    """True if the cell failed, and then passed when it was run again."""
     message: str | None = None
     differences: list[Difference] = []
     speed: SpeedChange | None = None
     transitions: list[Transition] = []
-    """Where a bisection placed it."""
+    """The releases at which a bisection found the change."""
 
 
 class Diff(Record):
+    """All the changes from one run to another."""
+
     old: str | None
-    """None on the first night."""
+    """The folder of the old run. It is None if there is no earlier run."""
     new: str
     changes: list[Change]
     differences: list[Difference] = []

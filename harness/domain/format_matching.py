@@ -1,4 +1,4 @@
-"""A case in several formats: which one a framework takes, and the case as it looks in that one."""
+"""For a case with models in several formats, picks a framework's model and renames the tensors to match."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ Value = TypeVar("Value")
 
 
 def model_for(case: Case, formats: Sequence[ModelFormat], settings: Settings) -> Model:
-    """The first of the framework's formats that the case has. A config that converts wants the ONNX."""
+    """Return the case's model in the first of `formats` that it has, or else its main model.
+
+    A config that sets `model_format` converts from ONNX, so it prefers the ONNX model.
+    """
     order = (ONNX, *formats) if "model_format" in settings else formats
     models = (case.model, *case.other_models)
     return next((model for each in order for model in models if model.format == each), case.model)
 
 
 def in_format(case: Case, reference: Reference, model: Model) -> tuple[Case, Reference]:
+    """Return the case and its reference with the input and output names that `model` uses."""
     if model is case.model:
         return case, reference
     given = case.model.inputs or [TensorSpec(name, None, None) for name in case.inputs]
@@ -30,20 +34,23 @@ def in_format(case: Case, reference: Reference, model: Model) -> tuple[Case, Ref
 
 
 def _paired(first: Sequence[TensorSpec], second: Sequence[TensorSpec]) -> dict[str, str]:
-    """By name where both have it, and the rest in order, each with the first whose shape could be its own."""
+    """Map the names that only `first` has to those that only `second` has.
+
+    They are taken in order, and each is paired with the first remaining tensor of a compatible shape.
+    """
     ours, theirs = (
         [spec for spec in specs if not spec.optional and spec.name not in {each.name for each in others}]
         for specs, others in ((first, second), (second, first))
     )
     pairs = {}
     for spec in ours[: len(theirs)]:
-        partner = next((each for each in theirs if _could_be_one(spec, each)), theirs[0])
+        partner = next((each for each in theirs if _shapes_compatible(spec, each)), theirs[0])
         pairs[spec.name] = partner.name
         theirs.remove(partner)
     return pairs
 
 
-def _could_be_one(first: TensorSpec, second: TensorSpec) -> bool:
+def _shapes_compatible(first: TensorSpec, second: TensorSpec) -> bool:
     if first.shape is None or second.shape is None:
         return True
     axes = zip(first.shape, second.shape, strict=False)

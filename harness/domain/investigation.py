@@ -1,4 +1,4 @@
-"""What `bisect` and `diagnose` found. The fields are their public JSON."""
+"""The results of `bisect` and `diagnose`. The fields are their public JSON."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ Config = dict[str, Any]
 
 
 class SeriesIdentity(Record):
+    """One case, block, device and config, which a search follows across releases."""
+
     case: str
     block: str
     framework: str
@@ -23,10 +25,12 @@ class SeriesIdentity(Record):
 
 
 class ListedRelease(Record):
+    """One release in the range of a bisection, whether or not it was tested."""
+
     version: str
     date: str | None = None
     status: Status | None = None
-    """None if it was not tested."""
+    """This is None if the release was not tested."""
     seen: list[Status] = []
     """The status that each process gave."""
     symptom: str | None = None
@@ -35,6 +39,8 @@ class ListedRelease(Record):
 
 
 class Transition(Record):
+    """A change of status or speed between two tested releases, with any untested ones between them."""
+
     before: str
     after: str
     was: Status
@@ -48,6 +54,8 @@ class Transition(Record):
 
 
 class SymptomChange(Record):
+    """Two tested releases that have the same status, but fail with different symptoms."""
+
     before: str
     after: str
     was: str
@@ -56,6 +64,8 @@ class SymptomChange(Record):
 
 
 class Bisection(Record):
+    """The result of searching a series for the releases at which its behaviour changes."""
+
     series: SeriesIdentity
     probed: dict[str, Status]
     transitions: list[Transition]
@@ -63,12 +73,12 @@ class Bisection(Record):
     flaky: list[str] = []
     by_latency: bool = False
     unclear: list[Transition] = []
-    """By latency: neighbours that may differ, where the machine was too noisy to tell."""
+    """In a search by latency, the neighbouring releases that the machine was too noisy to compare."""
     answered: bool
     good: str | None = None
     bad: str | None = None
     wrong_ends: list[str] = []
-    """Of `good` and `bad`, those that turned out otherwise."""
+    """The releases given as `good` or `bad` that turned out not to be so."""
     releases: list[ListedRelease]
     reference: str
     notes: list[str] = []
@@ -76,18 +86,18 @@ class Bisection(Record):
 
 
 class Cost(Record):
-    """Medians over fresh processes, taken in turn with those of the baseline."""
+    """A workaround's median latency, measured in fresh processes that alternate with those of a baseline."""
 
     median_ms: float
     baseline: str | None = None
     baseline_ms: float | None = None
     is_clear: bool = False
-    """`speed` says slower or faster."""
+    """True if the verdict in `speed` is `slower` or `faster`."""
     speed: SpeedChange | None = None
 
 
 class Attempt(Record):
-    """A config, tried on a release."""
+    """The result of trying one config on one release."""
 
     version: str
     change: str
@@ -98,7 +108,7 @@ class Attempt(Record):
 
 
 class Pairing(Record):
-    """A newer release, with a change to the config and without it."""
+    """The statuses of a newer release with a change to the config, and without it."""
 
     version: str
     change: str
@@ -108,18 +118,20 @@ class Pairing(Record):
 
 
 class Reduced(Record):
+    """A smaller model that still shows the failure."""
+
     model: str
     nodes: int
     original_nodes: int
     operators: list[str]
     is_minimal: bool
-    """No single node can go. False if the budget ended first."""
+    """True if removing any one node hides the failure. It is False if the budget ended first."""
     reference: str
     message: str | None = None
 
 
 class ScriptCheck(Record):
-    """One run of repro.py."""
+    """One trial run of repro.py, with the exit status that it should have and the one that it had."""
 
     version: str
     with_workaround: bool
@@ -128,6 +140,8 @@ class ScriptCheck(Record):
 
 
 class Diagnosis(Record):
+    """Everything that `diagnose` learned about one failing cell."""
+
     series: SeriesIdentity
     version: str | None
     status: Status
@@ -135,13 +149,13 @@ class Diagnosis(Record):
     answered: bool
     cell: CellResult
     workarounds: list[Config] = []
-    """Whole configs, the narrowest first."""
+    """The complete configs that avoid the failure, with the smallest change first."""
     cures: list[Attempt] = []
     false_cures: list[Attempt] = []
-    """They change the failure, and are still wrong."""
+    """The configs that change the failure, but still give wrong results."""
     tried: list[str] = []
     tried_all: bool = True
-    """False if the budget ended first."""
+    """This is False if the budget ended before every flag was tried."""
     pairs: list[Pairing] = []
     on_cpu: Status | None = None
     releases: Bisection | None = None

@@ -1,4 +1,4 @@
-"""What a worker is asked, and what came back. Measurements only: judging comes later."""
+"""A request to a worker, and its reply. The reply holds only measurements, which the host judges later."""
 
 from __future__ import annotations
 
@@ -16,12 +16,15 @@ from harness.domain.results import Failure, Observation
 
 CLOCK_TICK_MS = 1e-6
 Purpose = Literal["once", "repeat", "time"]
+"""A job runs the model once, repeats it to catch flaky results, or times it."""
 Outputs = Mapping[str, Path | None]
-"""Each output's `.npy` file, or None for a value that is not a tensor."""
+"""This maps each output to its `.npy` file, or to None if its value is not a tensor."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """A request to run one model, on one device, with one config."""
+
     model: Model
     inputs: Mapping[str, Path]
     device: str
@@ -32,16 +35,17 @@ class Job:
     files: tuple[Path, ...] = ()
     skip_dropped_inputs: bool = False
     adapter: str | None = None
-    """In place of the environment's own."""
+    """An adapter to use instead of the one for the environment's framework."""
     program: tuple[str, ...] = ()
     """A script among `files`, and its arguments, to run in place of the adapter."""
     sampling_s: float = 0.25
-    """For how long a timed job takes samples."""
+    """The number of seconds for which a timing job takes samples."""
     more_checks: bool = False
-    """After them, it runs again and again for its outputs alone."""
+    """If True, the model is run more times after the samples, only to check its outputs."""
 
 
 def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Job:
+    """Return the job that runs the case's model on the case's inputs."""
     spec = case.spec
     return Job(
         case.model, case.inputs, device, settings, spec.timeout_s, purpose, case.second_inputs, spec.files
@@ -50,7 +54,7 @@ def job_for(case: Case, device: str, settings: Settings, purpose: Purpose) -> Jo
 
 @dataclass(frozen=True)
 class Variant:
-    """One of the distinct results that the same input gave."""
+    """One of the distinct results that the same input gave, and the number of runs that gave it."""
 
     outputs: Outputs
     runs: int
@@ -58,7 +62,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Round:
-    """The timings of one process."""
+    """The timings that one process measured."""
 
     load_ms: float
     compile_ms: float | None
@@ -75,6 +79,8 @@ class Round:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What happened when a job ran. Its tensors are files in `folder`."""
+
     folder: Path
     log: str
     failure: Failure | None = None
@@ -90,7 +96,7 @@ class Outcome:
         return [path for outputs in sets for path in outputs.values() if path]
 
     def moved_to(self, folder: Path) -> Outcome:
-        """As it is once its files are there."""
+        """Return a copy whose paths point into `folder`. The caller moves the files."""
 
         def moved(outputs: Outputs) -> Outputs:
             return {name: path and folder / path.name for name, path in outputs.items()}
@@ -100,4 +106,5 @@ class Outcome:
         return replace(self, folder=folder, variants=variants, second_outputs=second)
 
     def discard(self) -> None:
+        """Delete the outcome's files."""
         shutil.rmtree(self.folder, ignore_errors=True)

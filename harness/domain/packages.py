@@ -1,4 +1,4 @@
-"""Releases, and where they come from."""
+"""Releases of a package, their wheels, and the indexes that they come from."""
 
 from __future__ import annotations
 
@@ -9,19 +9,22 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Indexes:
-    """Where to look for wheels. URLs may hold credentials, so this is never stored or shown."""
+    """The places to look for wheels. The URLs may hold credentials, so they are never stored or shown."""
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     no_index: bool = False
     first_index_wins: bool = False
-    """uv's rule: take a package only from the first index that has it. pip pools them all."""
+    """If True, a package comes only from the first index that has it, as in uv. pip uses them all."""
     certificate: str | None = None
     trusted_hosts: tuple[str, ...] = ()
 
     def overlaid_with(self, other: Indexes) -> Indexes:
-        """These indexes, with a matrix's own. Naming an index, or none, sets the inherited ones aside."""
+        """Return these indexes combined with `other`, which are a matrix's own.
+
+        If `other` sets `index_url` or `no_index`, the inherited extra indexes and links are dropped.
+        """
         replaces = other.index_url is not None or other.no_index
         return replace(
             self,
@@ -35,9 +38,11 @@ class Indexes:
 
 @dataclass(frozen=True)
 class Wheel:
+    """One wheel file of a release."""
+
     filename: str
     identity: str
-    """Changes when the content does: a hash, or a local file's size and time."""
+    """A value that changes when the content does: a hash, or a local file's size and time."""
     uploaded: datetime | None = None
     requires_python: str | None = None
     local_path: str | None = None
@@ -45,6 +50,8 @@ class Wheel:
 
 @dataclass(frozen=True)
 class Release:
+    """One version of a package, with its wheels."""
+
     package: str
     version: str
     wheels: tuple[Wheel, ...]
@@ -52,5 +59,10 @@ class Release:
 
 
 class ReleaseSource(Protocol):
+    """Lists the releases of packages."""
+
     def releases(self, package: str, indexes: Indexes, holding: str | None = None) -> list[Release]:
-        """Oldest first. A stored list will do if it has the version `holding`. Raises Unavailable."""
+        """Return the package's releases, oldest first, or raise Unavailable.
+
+        A cached list is good enough if it contains the version `holding`.
+        """

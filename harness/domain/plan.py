@@ -1,4 +1,4 @@
-"""What a run is asked to do."""
+"""The plan of a run: its cases, its cells, and the environment that each cell needs."""
 
 from __future__ import annotations
 
@@ -27,16 +27,18 @@ def is_url(source: str) -> bool:
 
 
 def shown_address(source: str) -> str:
-    """Without a password or a signed query."""
+    """Return a URL without its credentials and query, so that it is safe to show."""
     return re.sub(r"(?<=://)[^/\s]+@|[?#].*", "", source) if "://" in source else source
 
 
 @dataclass(frozen=True)
 class UserTolerance:
+    """The tolerance that the user gave. A part that is None keeps its default."""
+
     rtol: float | None = None
     atol: float | None = None
     below_f32: UserTolerance | None = None
-    """In its place where the device computes more coarsely, if part of it is only a convention's."""
+    """The tolerance to use instead below f32. It is set where a convention supplied part of this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +65,9 @@ class CaseSpec:
     generate: Mapping[str, Distribution] = field(default_factory=dict)
     compare: Mapping[str, Comparison] = field(default_factory=dict)
     is_found: bool = False
-    """In a folder of test data, where one that can't be read must not stop the others."""
+    """True if the case was found in a folder of test data. An unreadable one must not stop the rest."""
     fault: str | None = None
-    """What was found wrong with its folder."""
+    """What is wrong with the case's test-data folder, if anything is."""
 
     @property
     def input_sets(self) -> tuple[InputSet, ...]:
@@ -73,7 +75,7 @@ class CaseSpec:
 
     @property
     def addresses(self) -> list[str]:
-        """What it must download."""
+        """Return the URLs and Hub addresses that must be downloaded."""
         sources = (self.model, *self.other_models, *self.remote_files)
         return [each for each in sources if is_url(each) or each.startswith(HUB_PREFIX)]
 
@@ -83,11 +85,14 @@ class CaseSpec:
         return self.code == "module" or any(each.endswith(".pt2") for each in models)
 
     def where(self, key: str) -> Location | None:
+        """Return the place in the user's input that gave `key`, or else the one that gave the model."""
         return self.locations.get(key) or self.locations.get("model")
 
 
 @dataclass(frozen=True)
 class VirtualEnvSpec:
+    """A virtual environment to build, with one release of a framework in it."""
+
     framework: str
     release: Release
     indexes: Indexes
@@ -97,15 +102,17 @@ class VirtualEnvSpec:
 
 @dataclass(frozen=True)
 class InterpreterSpec:
+    """A Python interpreter in which the user has already installed the framework."""
+
     framework: str
     path: str
     version: str | None = None
-    """The release that it is said to hold, as typed."""
+    """The release that the user says it holds, as typed."""
 
 
 @dataclass(frozen=True)
 class WheelImage:
-    """A release's wheels, laid on a base image."""
+    """An image that is built by installing a release's wheels on a base image."""
 
     wheels: VirtualEnvSpec
     base: str | None = None
@@ -113,21 +120,25 @@ class WheelImage:
 
 @dataclass(frozen=True)
 class GivenImage:
+    """An existing image that the user named."""
+
     reference: str
 
 
 @dataclass(frozen=True)
 class DockerfileImage:
+    """An image that is built from the user's Dockerfile."""
+
     path: Path
     arguments: tuple[tuple[str, str], ...]
     indexes: Indexes
     release: str | None = None
-    """What a moving version, such as `latest`, stands for today."""
+    """The release that a moving version, such as `latest`, resolves to today."""
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    """What a container may reach. It never gets the user's files."""
+    """The resources that a container may use. The user's files are never mounted in it."""
 
     hardware: Hardware = "cpu"
     card: int | None = None
@@ -137,19 +148,23 @@ class Sandbox:
 
 @dataclass(frozen=True)
 class ContainerSpec:
+    """A container to run cells in."""
+
     framework: str
     image: WheelImage | GivenImage | DockerfileImage
     sandbox: Sandbox
     python: str | None = None
     version: str | None = None
-    """The release that it is said to hold, as typed."""
+    """The release that the user says it holds, as typed."""
     requirements: tuple[str, ...] = ()
-    """To add to an image that is not ours, from `indexes`."""
+    """Packages to install from `indexes`, on top of an image that the user supplied."""
     indexes: Indexes = field(default_factory=Indexes)
 
 
 @dataclass(frozen=True)
 class NoEnvironment:
+    """Stands in for an environment that can't be had. Its cells are `unavailable`."""
+
     reason: str
 
 
@@ -158,6 +173,8 @@ EnvironmentSpec = VirtualEnvSpec | InterpreterSpec | ContainerSpec | NoEnvironme
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """One case on one release, device and config. It is the unit that is run and judged."""
+
     case: str
     block: str
     framework: str
@@ -170,7 +187,7 @@ class Cell:
     environment: EnvironmentSpec
     is_latest: bool = False
     machine: str | None = None
-    """In a fleet, the kind of hardware that it runs on."""
+    """In a fleet, the key of the kind of machine that the cell runs on."""
     on_each_hardware: bool = False
 
     @property
@@ -179,15 +196,17 @@ class Cell:
 
     @property
     def base_id(self) -> str:
+        """Return the id without the suffix that names a machine."""
         return "/".join((self.case, self.block, self.version or self.requested, self.device, self.config))
 
     def identity(self) -> CellIdentity:
+        """Return the fields of the cell that are stored with its result."""
         return CellIdentity(**{name: getattr(self, name) for name in CellIdentity.model_fields})
 
 
 @dataclass(frozen=True)
 class Selector:
-    """A partial match on cells. Every key must match, through any one of its values."""
+    """A pattern that picks cells. A cell matches if, for every key, it has one of the listed values."""
 
     values: Mapping[str, tuple[str, ...]]
 
@@ -210,6 +229,8 @@ class Selector:
 
 @dataclass(frozen=True)
 class KnownFailure:
+    """An entry of the matrix's `known` list. The failures that it covers do not fail the run."""
+
     selector: Selector
     statuses: tuple[Status, ...] = ()
     reason: str = ""
@@ -221,6 +242,8 @@ class KnownFailure:
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a run will do, worked out before anything is built."""
+
     source: Path
     cases: Mapping[str, CaseSpec]
     cells: tuple[Cell, ...]
@@ -229,9 +252,10 @@ class Plan:
     reference_cells: Mapping[str, Cell] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     every_cell: tuple[Cell, ...] = ()
-    """Before `--only`."""
+    """The cells of the matrix before `--only` filtered them."""
 
     def with_timeout(self, seconds: float | None) -> Plan:
+        """Return the plan with this timeout for every case. None leaves it unchanged."""
         if seconds is None:
             return self
         return replace(

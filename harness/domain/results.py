@@ -15,10 +15,14 @@ Speed = Literal["slower", "faster", "same", "unclear"]
 
 
 class Record(BaseModel):
+    """The base of the immutable records that are stored as JSON."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Failure(Record):
+    """The reason that a job gave no outputs, and the stage that it had reached."""
+
     kind: Literal["exception", "signal", "timeout", "unsupported", "unavailable"]
     stage: str
     message: str
@@ -27,6 +31,8 @@ class Failure(Record):
 
 
 class Flag(Record):
+    """One setting of a config, and whether the framework applied it."""
+
     key: str
     requested: Any
     state: Literal["applied", "ignored", "unverified"]
@@ -34,7 +40,7 @@ class Flag(Record):
 
 
 class Observation(Record):
-    """What the framework itself says of how it ran."""
+    """What the framework itself reports about how it ran the model."""
 
     placement: Placement = "unproved"
     cpu_nodes: list[str] = []
@@ -43,26 +49,33 @@ class Observation(Record):
     threads: int | None = None
     flags: list[Flag] = []
     min_rank: int = 0
-    """The API pads outputs to this many axes."""
+    """The framework's API pads outputs to this many axes."""
     keeps_dtypes: bool = True
-    """False where the API returns its own storage type in place of the model's."""
+    """This is False if the API returns its own storage type instead of the model's dtype."""
     knows_precision: bool = True
     weights: str | None = None
 
 
 class AppliedTolerance(Record):
+    """The tolerance that an output was judged with."""
+
     rtol: float
     atol: float
     stray_factor: float = 1.0
 
 
 class OutputResult(Record):
+    """The verdict on one output of a cell."""
+
     name: str
     status: Status
     symptoms: list[str] = []
+    """Values of `Symptom`. They are typed as strings so that a later release's runs still open."""
     detail: str | None = None
     reason: UnjudgedReason | None = None
     """Why the output is `unjudged`, as a code that a program can test."""
+    goes_with: str | None = None
+    """Another output that was judged together with this one, and whose `detail` explains both."""
     shape: list[int] | None = None
     dtype: str | None = None
     wrong_elements: int | None = None
@@ -74,7 +87,7 @@ class OutputResult(Record):
 
 
 class SpeedChange(Record):
-    """One cell's time over another's, from rounds in which the two took turns on one machine."""
+    """The ratio of one cell's time to another's, from alternating rounds on one machine."""
 
     verdict: Speed
     against: str
@@ -82,7 +95,7 @@ class SpeedChange(Record):
     ratio: float
     low: float | None = None
     high: float | None = None
-    """A 99% interval on the ratio, where there were rounds enough for one."""
+    """`low` and `high` are a 99% interval on the ratio. They are None if there were too few rounds."""
     rounds: int
 
     @property
@@ -91,6 +104,8 @@ class SpeedChange(Record):
 
 
 class Latency(Record):
+    """The timings of one cell."""
+
     median_ms: float
     p90_ms: float
     p99_ms: float | None = None
@@ -98,22 +113,24 @@ class Latency(Record):
     contended: bool = False
     load_ms: float | None = None
     compile_ms: float | None = None
-    """None where the framework loads and compiles in one call."""
+    """This is None if the framework loads and compiles in one call."""
     first_ms: float | None = None
     peak_memory_mb: float | None = None
     rounds_ms: list[float] = []
     """The median of each process."""
     low_ms: float | None = None
     high_ms: float | None = None
-    """A 99% interval on the median."""
+    """`low_ms` and `high_ms` are a 99% interval on the median."""
     host: str | None = None
     taken: str | None = None
-    """When its rounds began. Only cells that share this took turns."""
+    """The time at which the rounds began. Only cells that share it were timed in alternating rounds."""
     versus_previous: SpeedChange | None = None
     versus_cpu: SpeedChange | None = None
 
 
 class EnvironmentInfo(Record):
+    """The environment that a cell ran in."""
+
     kind: str
     python: str
     packages: dict[str, str]
@@ -126,6 +143,8 @@ class EnvironmentInfo(Record):
 
 
 class CellIdentity(Record):
+    """The fields that say which cell this is. They are known before it runs."""
+
     id: str
     case: str
     block: str
@@ -139,9 +158,11 @@ class CellIdentity(Record):
 
 
 class CellResult(CellIdentity):
+    """The stored result of one cell. docs/results.md describes each field."""
+
     host: str
     machine: str | None = None
-    """In a run of several machines, its key in the header's `machines`."""
+    """In a run of several machines, the machine's key in the header's `machines`."""
     hardware: str | None = None
     driver: str | None = None
     compute_capability: str | None = None
@@ -172,20 +193,24 @@ class CellResult(CellIdentity):
 
     @property
     def series(self) -> tuple[str, ...]:
-        """What stays the same from one release to the next."""
+        """Return the key that this cell shares with the same cell in other releases."""
         return (self.case, self.block, self.device, self.config, self.machine or "")
 
 
 class Gpu(Record):
+    """One graphics card of a machine."""
+
     name: str
     vendor: str
     index: int = 0
-    """As the vendor's tools number it."""
+    """The card's number in the vendor's own tools."""
     driver: str | None = None
     compute_capability: str | None = None
 
 
 class HostInfo(Record):
+    """A machine's hardware, and the environment variables that tune frameworks on it."""
+
     name: str
     platform: str
     cpu: str
@@ -196,6 +221,8 @@ class HostInfo(Record):
 
 
 class CaseInfo(Record):
+    """What a run records about a case, so that other runs can tell whether theirs is the same."""
+
     model: str
     hashes: dict[str, str]
     inputs: list[str]
@@ -203,7 +230,7 @@ class CaseInfo(Record):
 
 
 class FixedKnown(Record):
-    """A `known` entry none of whose cells fails any more."""
+    """A `known` entry that can be deleted, because none of its cells fails any more."""
 
     where: str
     reason: str
@@ -211,6 +238,8 @@ class FixedKnown(Record):
 
 
 class RunHeader(Record):
+    """The contents of `run.json`, which describe the run as a whole."""
+
     schema_version: int = Field(default=SCHEMA, alias="schema")
     infermatrix: str
     source: str
@@ -221,21 +250,24 @@ class RunHeader(Record):
     cases: dict[str, CaseInfo]
     planned: list[str]
     arguments: list[str] = []
-    """For `run`, to plan the same cells again: SOURCE, and the options that shape them."""
+    """The SOURCE and options with which `run` would plan the same cells again."""
     nightly: bool = False
     fixed_known: list[FixedKnown] = []
     machines: dict[str, HostInfo] = {}
-    """Where cells ran elsewhere than on `host`. Machines with the same hardware share a key."""
+    """The machines that ran cells, if not just `host`. Those with the same hardware share a key."""
     merged_from: list[str] = []
 
 
 class Run(Record):
+    """A stored run, with its header and the results of its cells."""
+
     folder: str
     header: RunHeader
     cells: SkipValidation[Sequence[CellResult]]
-    """A large run's are read from disk each time."""
+    """In a large run, the cells are read from disk each time that they are used."""
 
     def machine_of(self, cell: CellResult) -> HostInfo:
+        """Return the machine that the header lists for this cell."""
         return self.header.machines.get(cell.machine or "", self.header.host)
 
     @property
@@ -243,6 +275,7 @@ class Run(Record):
         return list(filter(self.is_unexpected, self.cells))
 
     def is_unexpected(self, cell: CellResult) -> bool:
+        """Return whether the cell fails the run."""
         fails = cell.status in FAILURES or (self.header.strict and cell.status in INCONCLUSIVE)
         return fails and not cell.known
 
@@ -252,6 +285,7 @@ class Run(Record):
 
     @property
     def exit_status(self) -> int:
+        """Return 1 if a cell failed unexpectedly, nothing was judged or the run is unfinished, else 0."""
         return int(
             any(map(self.is_unexpected, self.cells)) or self.nothing_judged or self.header.finished is None
         )

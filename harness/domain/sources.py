@@ -1,4 +1,4 @@
-"""Where a case's tensors come from, and how its outputs are compared, as the user wrote it."""
+"""The user's description of where a case's tensors come from, and of how its outputs are compared."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import Any, Literal
 Method = Literal["elementwise", "cosine", "top-k", "detections", "keypoints", "masks", "text"]
 EVERY_OUTPUT = "*"
 BOXES = {"xyxy": ("x1", "y1", "x2", "y2"), "cxcywh": ("cx", "cy", "w", "h"), "xywh": ("x", "y", "w", "h")}
-"""The columns of a box, in each format."""
+"""The names of a box's four columns, in each box format."""
 
 
 @dataclass(frozen=True)
 class ImageSpec:
-    """A value is `(pixel * scale - mean) / std`. What is None is taken from the model."""
+    """An image file, and how to turn it into an input tensor.
+
+    Each value is `(pixel * scale - mean) / std`. A field that is None is inferred from the model.
+    """
 
     path: Path
     size: tuple[int, int] | None = None
@@ -33,6 +36,8 @@ TensorSource = Path | Mapping[str, Path | ImageSpec | list[Any]]
 
 @dataclass(frozen=True)
 class InputSet:
+    """One set of inputs, with the outputs that are expected for it."""
+
     inputs: TensorSource | None = None
     expected: TensorSource | None = None
     seed: int = 0
@@ -40,6 +45,8 @@ class InputSet:
 
 @dataclass(frozen=True)
 class Distribution:
+    """The distribution from which an input's values are generated."""
+
     kind: Literal["uniform", "normal"]
     range: tuple[float, float] | None = None
     mean: float = 0.0
@@ -49,7 +56,10 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Comparison:
-    """docs/comparing.md says which keys each method takes. What is None follows the precision that ran."""
+    """How one output is compared with its reference. docs/comparing.md lists the keys of each method.
+
+    A limit that is None gets a default that depends on the precision at which the model ran.
+    """
 
     method: Method = "elementwise"
     rtol: float | None = None
@@ -74,16 +84,20 @@ class Comparison:
 
     @property
     def partners(self) -> list[str]:
-        """The other outputs that are judged with the one that this is set on."""
+        """Return the other outputs that are judged together with the one that has this comparison."""
         return [name for name in (self.scores, self.labels, self.y) if name is not None]
 
     def renamed(self, names: Mapping[str, str]) -> Comparison:
+        """Return a copy whose partner outputs are renamed according to `names`."""
         scores, labels, y = (each and names.get(each, each) for each in (self.scores, self.labels, self.y))
         return replace(self, scores=scores, labels=labels, y=y)
 
 
 def comparison_for(name: str, comparisons: Mapping[str, Comparison]) -> tuple[str, Comparison]:
-    """With the output that it is set on, which for a detector's scores is its boxes."""
+    """Return the lead output of the group that `name` belongs to, and the group's comparison.
+
+    The lead is the output that the comparison is set on. For a detector's scores, that is its boxes.
+    """
     for lead, comparison in comparisons.items():
         if name == lead or name in comparison.partners:
             return lead, comparison
@@ -91,6 +105,7 @@ def comparison_for(name: str, comparisons: Mapping[str, Comparison]) -> tuple[st
 
 
 def files_of(source: TensorSource | None) -> list[Path]:
+    """Return the files that the tensors are read from. Values written in the matrix have none."""
     values = [] if source is None else [source] if isinstance(source, Path) else source.values()
     return [
         each.path if isinstance(each, ImageSpec) else each for each in values if not isinstance(each, list)

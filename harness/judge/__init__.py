@@ -1,1 +1,1 @@
-"""Pure comparison: from measurements and a reference to a verdict."""
+"""Turns a worker's measurements and a reference into a verdict. Nothing here runs a model."""

@@ -1,4 +1,4 @@
-"""One output, by whichever comparison the case chose for it."""
+"""Compares one output with its reference, by the method that the case chose for it."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from harness.domain.case import Tensor, describe_shape, open_tensor
 from harness.domain.job import Outputs
 from harness.domain.plan import UserTolerance
 from harness.domain.results import Observation, OutputResult
 from harness.domain.sources import Comparison, Method, comparison_for
-from harness.judge.output import PLAIN_API, is_padded, judge_output
-from harness.judge.symptoms import blocks, value_symptoms
+from harness.domain.symptoms import Symptom
+from harness.judge.output import PLAIN_API, explained_by, is_padded, judge_output
+from harness.judge.symptoms import NON_FINITE, blocks, value_symptoms
 from harness.judge.tasks.common import CannotTell, Task
 from harness.judge.tasks.detections import compare_detections
 from harness.judge.tasks.keypoints import compare_keypoints
@@ -32,7 +31,7 @@ TASKS: dict[Method, Callable[[Task], str | None]] = {
     "text": compare_text,
 }
 ANY_LENGTH = ("detections", "text")
-# A method that is set on every output leaves those of other kinds to the elementwise one.
+# A method that is set on every output applies only to these dtype kinds. The rest are compared elementwise.
 KINDS: dict[Method, str] = {"cosine": "f", "top-k": "f", "text": "U"}
 
 
@@ -44,7 +43,7 @@ def compare_output(
     context: Context,
     api: Observation = PLAIN_API,
 ) -> OutputResult:
-    """Both sides must have this output."""
+    """Return the verdict on the output `name`, which both `actual` and `expected` must have."""
     lead, comparison = comparison_for(name, comparisons)
     members = [lead, *comparison.partners]
     got, right = (
@@ -62,58 +61,60 @@ def compare_output(
     facts: dict[str, Any] = {"name": name, "shape": list(got[name].shape), "dtype": got[name].dtype.name}
     facts["comparison"] = comparison.method
     try:
-        fault, symptoms = _fault(name, Task(lead, comparison, got, right, context), members)
+        explanation, symptoms = _fault(name, Task(lead, comparison, got, right, context), members)
     except CannotTell as error:
-        return OutputResult(status="unjudged", detail=_told(name, lead, str(error)), **facts)
-    if fault is None:
+        return OutputResult(status="unjudged", **_explanation(name, lead, str(error)), **facts)
+    if explanation is None:
         return OutputResult(status="pass", **facts)
-    return OutputResult(status="mismatch", symptoms=symptoms or ["values"], detail=fault, **facts)
+    return OutputResult(status="mismatch", symptoms=[*symptoms] or ["values"], **explanation, **facts)
 
 
 def with_own_tolerance(context: Context, comparison: Comparison) -> Context:
+    """Return the context with the comparison's own `rtol` and `atol`, if it sets either."""
     if (comparison.rtol, comparison.atol) == (None, None):
         return context
     return replace(context, user=UserTolerance(comparison.rtol, comparison.atol))
 
 
-def _told(name: str, lead: str, words: str) -> str:
-    return words if name == lead else f"goes with '{lead}'"
+def _explanation(name: str, owner: str, detail: str) -> dict[str, Any]:
+    """Give the detail to the output `owner`. Any other output of the group only refers to that one."""
+    return {"detail": detail} if name == owner else explained_by(owner)
 
 
-def _fault(name: str, task: Task, members: list[str]) -> tuple[str | None, list[str]]:
-    """What is wrong with the outputs that are judged together, and this one's own symptoms."""
+def _fault(name: str, task: Task, members: list[str]) -> tuple[dict[str, Any] | None, list[Symptom]]:
+    """Return the fields that explain the group's fault, if it has one, and this output's own symptoms."""
     got, right, method = task.actual, task.expected, task.comparison.method
     if absent := [each for each in members if each not in right]:
         raise CannotTell(f"is judged with '{absent[0]}', which the reference lacks")
     faults = {each: _form_fault(got.get(each), right[each], method in ANY_LENGTH) for each in members}
     for each in (name, *members):
         if fault := faults[each]:
-            return (fault[1], [fault[0]]) if each == name else (f"goes with '{each}'", [])
+            return _explanation(name, each, fault[1]), [fault[0]] if each == name else []
     symptoms = value_symptoms(got[name], right[name]) if got[name].size and right[name].size else []
     if "all-zeros" in symptoms and not right[name].any():
         symptoms.remove("all-zeros")
     try:
         words = TASKS[method](task) if right[task.lead].size or method in ANY_LENGTH else None
     except CannotTell:
-        # There may be nothing to match, and still a fault that is plain to see.
+        # An output that is all one value is wrong even if the method has nothing to match.
         if not {"all-zeros", "constant"} & set(symptoms):
             raise
         words = "has nothing to match"
     if words is not None and {"all-zeros", "constant"} & set(symptoms):
-        return f"is {got[name].flat[0]!s} everywhere" + (
-            f", and {words}" if name == task.lead else ""
-        ), symptoms
-    return words and _told(name, task.lead, words), symptoms
+        detail = f"is {got[name].flat[0]!s} everywhere" + (f", and {words}" if name == task.lead else "")
+        return {"detail": detail}, symptoms
+    return None if words is None else _explanation(name, task.lead, words), symptoms
 
 
-def _form_fault(actual: Tensor | None, expected: Tensor, any_length: bool) -> tuple[str, str] | None:
+def _form_fault(actual: Tensor | None, expected: Tensor, any_length: bool) -> tuple[Symptom, str] | None:
+    """Return the symptom and detail of a fault that fails every method, such as a wrong shape or a NaN."""
     if actual is None:
         return "missing", "is missing"
     if actual.shape != expected.shape and not any_length:
         return "shape", f"has shape {describe_shape(actual.shape)}, not {describe_shape(expected.shape)}"
     if actual.size and expected.size and (actual.dtype.kind == "U") != (expected.dtype.kind == "U"):
         return "dtype", f"has dtype {actual.dtype}, not {expected.dtype}"
-    for symptom, test in (("nan", np.isnan), ("inf", np.isinf)) if actual.dtype.kind == "f" else ():
+    for symptom, test in NON_FINITE.items() if actual.dtype.kind == "f" else ():
         if any_length or expected.dtype.kind != "f":
             is_new = any(test(each).any() for each in blocks(actual))
             is_new = is_new and not (expected.dtype.kind == "f" and test(expected).any())

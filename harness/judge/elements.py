@@ -1,4 +1,4 @@
-"""Comparing two tensors of one shape, element by element."""
+"""Compares two tensors of the same shape, element by element."""
 
 from __future__ import annotations
 
@@ -13,19 +13,23 @@ from harness.judge.symptoms import blocks
 from harness.judge.tolerance import CHUNK, Tolerance, measure
 
 STRAY_SHARE = 0.01
-LEAST_FOR_MEDIAN = 32
+MIN_FOR_MEDIAN = 32
 
 
 @dataclass(frozen=True)
 class Difference:
+    """The result of comparing two tensors. `wrong` marks the elements that are outside the tolerance."""
+
     verdict: Literal["agrees", "differs", "near-zero", "maybe-rounding"]
     wrong: NDArray[np.bool_]
     max_abs_error: float | None
-    """Among the elements that are finite on both sides."""
+    """The largest error among the elements that are finite in both tensors."""
 
 
 @dataclass
 class _Tally:
+    """Running totals over the chunks of a tensor."""
+
     non_finite: int = 0
     past_stray: int = 0
     past_quarter: int = 0
@@ -35,17 +39,19 @@ class _Tally:
 
 
 def compare_exactly(actual: Tensor, expected: Tensor) -> Difference:
+    """Compare integers, booleans or text, which must be equal."""
     wrong = np.asarray(actual != expected)
     if not wrong.any():
         return Difference("agrees", wrong, None if expected.dtype.kind == "U" else 0.0)
     if expected.dtype.kind == "U":
         return Difference("differs", wrong, None)
     errors = (np.abs(a.astype(np.float64) - b) for a, b in zip(blocks(actual), blocks(expected), strict=True))
-    # Large integers that differ may be one float.
+    # Two large integers may round to the same float, so the error is taken to be at least 1.
     return Difference("differs", wrong, max(float(e.max(where=np.isfinite(e), initial=1.0)) for e in errors))
 
 
 def compare_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Difference:
+    """Compare floating-point or complex tensors within a tolerance, one chunk at a time."""
     wrong, tally = np.zeros(expected.size, bool), _Tally()
     flat_actual, flat_expected = actual.reshape(-1), expected.reshape(-1)
     with np.errstate(all="ignore"):
@@ -64,7 +70,7 @@ def _compare_chunk(
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     actual, expected = actual.astype(wide), expected.astype(wide)
     finite = np.isfinite(actual) & np.isfinite(expected)
-    # NaN must meet NaN, and an infinity one of the same sign.
+    # NaN matches only NaN, and an infinity matches only an infinity of the same sign.
     unmatched = ~finite & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
     error = np.where(finite, np.abs(actual - expected), 0.0)
     size = np.where(finite, np.abs(expected), 0.0)
@@ -87,8 +93,8 @@ def _verdict(
 ) -> Literal["agrees", "differs", "near-zero", "maybe-rounding"]:
     if tally.non_finite:
         return "differs"
-    # A wide band is for rounding's long tail. Most elements must lie well inside it.
-    is_shifted = expected.size >= LEAST_FOR_MEDIAN and tally.past_quarter > expected.size / 2
+    # A wide tolerance is meant for a few large rounding errors. Most elements must be well inside it.
+    is_shifted = expected.size >= MIN_FOR_MEDIAN and tally.past_quarter > expected.size / 2
     if not is_shifted and not tally.past_stray and wrong <= max(1, STRAY_SHARE * expected.size):
         return "agrees"
     if not is_shifted and tally.max_wrong_error <= tolerance.noise:

@@ -1,4 +1,4 @@
-"""Seeing when outputs differ only because results that scored nearly the same came in another order."""
+"""Recognises outputs that differ only because results with nearly equal scores came in another order."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from harness.domain.case import Tensor
 from harness.domain.results import OutputResult
+from harness.judge.output import explained_by
 from harness.judge.tolerance import Context, tolerance_for
 
-MOST_VALUES = 1 << 20
+MAX_VALUES = 1 << 20
 LONGEST_TIE = 2000
 WIDEST_ROW = 8
 CORNERS = 4
@@ -19,7 +20,7 @@ CORNERS = 4
 
 @dataclass(frozen=True)
 class _Ranking:
-    """Scores that run from best to worst along their last axis, on both sides alike."""
+    """Scores that are sorted along their last axis, and that agree in the result and the reference."""
 
     output: str
     column: int | None
@@ -32,12 +33,16 @@ def explain_ties(
     expected: Mapping[str, Tensor],
     context: Context,
 ) -> list[OutputResult]:
+    """Mark the wrong outputs as `reordered` if near ties explain them all, and suggest a comparison.
+
+    They remain mismatches. Only their symptom and detail change.
+    """
     wrong = [each for each in outputs if each.status == "mismatch"]
     names = [each.name for each in wrong]
     is_plain = all(
         each.comparison == "elementwise" and set(each.symptoms) <= {"values", "region"} for each in wrong
     )
-    if not wrong or not is_plain or any(expected[name].size > MOST_VALUES for name in names):
+    if not wrong or not is_plain or any(expected[name].size > MAX_VALUES for name in names):
         return list(outputs)
     actual = {
         name: t.reshape(expected[name].shape) for name, t in actual.items() if t.size == expected[name].size
@@ -55,15 +60,10 @@ def explain_ties(
         words = f"has the same indices in another order; if they are of near ties, use {advice}"
     else:
         return list(outputs)
-    told = {"symptoms": ["reordered"], "region": None}
-    return [
-        each.model_copy(
-            update={**told, "detail": words if each.name == names[0] else f"goes with '{names[0]}'"}
-        )
-        if each.name in names
-        else each
-        for each in outputs
-    ]
+    reordered: dict[str, object] = {"symptoms": ["reordered"], "region": None}
+    updates = {name: {**reordered, **explained_by(names[0])} for name in names[1:]}
+    updates[names[0]] = {**reordered, "detail": words}
+    return [each.model_copy(update=updates[each.name]) if each.name in updates else each for each in outputs]
 
 
 def _near(actual: Tensor, expected: Tensor, whole: Tensor, context: Context) -> Tensor:
@@ -76,16 +76,17 @@ def _near(actual: Tensor, expected: Tensor, whole: Tensor, context: Context) -> 
 def _rankings(
     actual: Mapping[str, Tensor], expected: Mapping[str, Tensor], context: Context
 ) -> Iterator[_Ranking]:
+    """Yield each output, or column of one, that could be the scores by which the results are sorted."""
     for name, got in actual.items():
         right = expected[name]
-        if right.dtype.kind != "f" or not right.ndim or not 1 < right.size <= MOST_VALUES:
+        if right.dtype.kind != "f" or not right.ndim or not 1 < right.size <= MAX_VALUES:
             continue
         width = right.shape[-1] if right.ndim > 1 and right.shape[-1] <= WIDEST_ROW else 0
         for column in (None, *range(width)):
             ours, theirs = (each if column is None else each[..., column] for each in (got, right))
             steps = np.diff(theirs, axis=-1)
             is_sorted = steps.size and ((steps <= 0).all() or (steps >= 0).all())
-            # A column of one label is sorted too, and ranks nothing.
+            # A column of equal labels is sorted too, but it is not a score.
             is_label = column is not None and (theirs == theirs.round()).all()
             if is_sorted and not is_label and _near(ours, theirs, theirs, context).all():
                 yield _Ranking(name, column, theirs)
@@ -98,6 +99,7 @@ def _explains(
     expected: Mapping[str, Tensor],
     context: Context,
 ) -> bool:
+    """Return whether every wrong row has only swapped places with a row of nearly the same score."""
     shape = ranking.scores.shape
     if any(expected[name].shape[: len(shape)] != shape for name in names):
         return False
@@ -108,7 +110,7 @@ def _explains(
     for batch, row in zip(*np.nonzero(is_off), strict=True):
         tied = np.flatnonzero(_near(scores[batch], scores[batch, row], scores, context))[:LONGEST_TIE]
         has_tie = has_tie or len(tied) > 1
-        # A tie at the cut may be with something that did not make the list, but a whole list is no tie.
+        # The last rows may tie with results that were cut off. That can't excuse a large part of the list.
         if tied[-1] == shape[-1] - 1 and len(tied) <= max(1, shape[-1] // 4):
             continue
         for side in (0, 1):
@@ -122,6 +124,7 @@ def _explains(
 
 
 def _is_permuted(actual: Tensor, expected: Tensor) -> bool:
+    """Return whether both tensors hold the same distinct integers along their last axis."""
     if expected.dtype.kind not in "iu" or not expected.ndim:
         return False
     ordered = np.sort(expected)
@@ -129,6 +132,7 @@ def _is_permuted(actual: Tensor, expected: Tensor) -> bool:
 
 
 def _advice(ranking: _Ranking, names: list[str], expected: Mapping[str, Tensor]) -> str:
+    """Suggest the `compare` entry that would accept the reordering."""
     shape = ranking.scores.shape
     if ranking.column is not None:
         return f"use `compare: {{{ranking.output}: {{method: detections, columns: ...}}}}`"

@@ -1,4 +1,4 @@
-"""The verdict on one output."""
+"""Compares one output with its reference element by element, and describes what is wrong."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.domain.case import Tensor, describe_shape
 from harness.domain.results import AppliedTolerance, Observation, OutputResult
+from harness.domain.symptoms import Symptom
 from harness.judge.elements import Difference, compare_exactly, compare_floats
 from harness.judge.symptoms import value_symptoms, wrong_region
 from harness.judge.tolerance import Context, tolerance_for
@@ -18,6 +19,7 @@ PLAIN_API = Observation()
 def judge_output(
     name: str, actual: Tensor, expected: Tensor, context: Context, api: Observation = PLAIN_API
 ) -> OutputResult:
+    """Return the verdict on one tensor. `api` says which conventions of the framework are not faults."""
     if actual.size == expected.size and is_padded(actual, expected.ndim, api.min_rank):
         actual = actual.reshape(expected.shape)
     facts: dict[str, Any] = {"name": name, "shape": list(actual.shape), "dtype": actual.dtype.name}
@@ -43,20 +45,26 @@ def judge_output(
     region = None if {"all-zeros", "constant"} & set(symptoms) else wrong_region(difference.wrong)
     return OutputResult(
         status="mismatch",
-        symptoms=symptoms + (["region"] if region else []) or ["values"],
+        symptoms=[*symptoms, *(["region"] if region else [])] or ["values"],
         region=region,
         detail=_describe(difference, actual, symptoms, region),
         **facts,
     )
 
 
+def explained_by(other: str) -> dict[str, Any]:
+    """Return the fields of an `OutputResult` whose verdict is explained by that of the output `other`."""
+    return {"detail": f"goes with '{other}'", "goes_with": other}
+
+
 def is_padded(tensor: Tensor, true_rank: int, min_rank: int) -> bool:
-    """Whether it is a scalar or a vector to which the API has added axes."""
+    """Return whether the tensor is a scalar or a vector to which the framework's API has added axes."""
     return true_rank < tensor.ndim <= min_rank and tensor.size in tensor.shape
 
 
-def _form_faults(actual: Tensor, expected: Tensor, keeps_dtypes: bool) -> dict[str, str]:
-    faults = {}
+def _form_faults(actual: Tensor, expected: Tensor, keeps_dtypes: bool) -> dict[Symptom, str]:
+    """Return a description of each difference in shape or dtype."""
+    faults: dict[Symptom, str] = {}
     if actual.shape != expected.shape:
         faults["shape"] = f"has shape {describe_shape(actual.shape)}, not {describe_shape(expected.shape)}"
     kinds = {actual.dtype.kind, expected.dtype.kind}
@@ -65,12 +73,13 @@ def _form_faults(actual: Tensor, expected: Tensor, keeps_dtypes: bool) -> dict[s
     return faults
 
 
-def _doubt(difference: Difference, actual: Tensor, symptoms: list[str], context: Context) -> str | None:
+def _doubt(difference: Difference, actual: Tensor, symptoms: list[Symptom], context: Context) -> str | None:
+    """Return the reason that the difference can't be told from rounding, or None if it can."""
     if difference.verdict == "near-zero":
         return "is too near zero to tell a fault from rounding; set a `tolerance`"
     if difference.verdict != "maybe-rounding":
         return None
-    # Rounding does not make zeros, or one value of many.
+    # Rounding does not turn values into zeros, or make them all equal.
     is_zeroed = difference.wrong.any() and not np.any(actual, where=difference.wrong)
     if not symptoms and not is_zeroed:
         return (
@@ -80,7 +89,7 @@ def _doubt(difference: Difference, actual: Tensor, symptoms: list[str], context:
     return None
 
 
-def _describe(difference: Difference, actual: Tensor, symptoms: list[str], region: str | None) -> str:
+def _describe(difference: Difference, actual: Tensor, symptoms: list[Symptom], region: str | None) -> str:
     if "all-zeros" in symptoms:
         return "is all zeros"
     if "constant" in symptoms:

@@ -1,6 +1,6 @@
-"""Telling rounding from a fault below f32, by what rounding the inputs alone does to the model.
+"""Tells rounding from a fault below f32, by measuring how much rounding the inputs changes the outputs.
 
-Attention, a sine or a top-k can turn one rounding error into a large one, and no fixed band can know that.
+Attention, a sine or a top-k can turn one rounding error into a large one. No fixed tolerance allows for that.
 """
 
 from __future__ import annotations
@@ -25,14 +25,20 @@ SMALL_SPREAD = 0.03
 
 @dataclass(frozen=True)
 class RoundingProbe:
-    """The same release's plainest run on the CPU: on the inputs, and on the inputs with noise added."""
+    """The same release's outputs on the CPU with its safest settings.
+
+    `plain` is for the real inputs, and `shaken` is for the inputs with noise added.
+    """
 
     plain: Outputs
     shaken: Outputs
 
 
 def shake(tensor: Tensor, context: Context) -> Tensor:
-    """The inputs stand in for every layer's rounding, so a deeper graph's are shaken harder."""
+    """Return the tensor with relative noise of the size of a rounding error.
+
+    The noise stands in for the rounding in every layer, so a deeper graph gets more of it.
+    """
     size = UNIT_ROUNDOFF[context.precision] * (1 + 3 * depth_of(context.node_count))
     random, shaken = np.random.RandomState(0), np.empty(tensor.shape, tensor.dtype)
     for source, target in zip(blocks(tensor), blocks(shaken), strict=True):
@@ -43,19 +49,19 @@ def shake(tensor: Tensor, context: Context) -> Tensor:
 def with_probe(
     result: OutputResult, actual_file: Path, plain_file: Path, shaken: Path | None, precision: Precision
 ) -> OutputResult:
-    """For values that are off at `precision`, where `plain` was right."""
+    """Revise the result of an output that is wrong at `precision`, though the probe's plain run was right."""
     actual, plain = open_tensor(actual_file), open_tensor(plain_file)
     is_float = plain.dtype.kind == "f"
     if set(result.symptoms) - {"values", "region"} or actual.size != plain.size or plain.dtype.kind in "Uc":
         return result
     spread, worst = _errors(actual, plain)
-    # Unmapped, so that only two tensors are in memory at once.
+    # Release the mapping, so that only two tensors are in memory at once.
     del actual
     usual_spread, usual_worst = _errors(open_tensor(shaken), plain) if shaken is not None else (0.0, 0.0)
     is_explained = spread <= SLACK * usual_spread and (worst <= SLACK * usual_worst or not is_float)
     if is_explained and is_float and spread < SMALL_SPREAD:
         cleared: dict[str, object] = {"symptoms": [], "region": None, "wrong_elements": 0}
-        detail = f"is outside the usual band, by no more than rounding at {precision} moves this model"
+        detail = f"is outside the default tolerance, but rounding at {precision} explains that"
         return result.model_copy(update={"status": "pass", "detail": detail, **cleared})
     if is_explained or (not is_float and (result.wrong_elements or 0) <= FEW_FLIPS * plain.size):
         detail = f"{result.detail}, which rounding at {precision} can explain; run it at f32"
@@ -69,7 +75,7 @@ def with_probe(
 
 
 def _errors(other: Tensor, plain: Tensor) -> tuple[float, float]:
-    """The RMS and the largest, each element's relative to its own size and the tensor's scale."""
+    """Return the RMS and the largest error, each relative to the element's size plus the tensor's scale."""
     if other.size != plain.size:
         return 0.0, 0.0
     other = other.reshape(plain.shape)

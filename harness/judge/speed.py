@@ -1,4 +1,4 @@
-"""Whether one cell is slower than another. The unit of evidence is a process, never a sample."""
+"""Decides whether one cell is slower than another. Each process counts once, however many samples it took."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ from harness.domain.results import Speed, SpeedChange
 
 CONFIDENCE = 0.99
 CONFIDENCE_OF_CHANGE = 0.999
-"""Stricter, since the question is asked again after every round."""
+"""This is stricter than `CONFIDENCE`, because the test is repeated after every round."""
 LEAST_ROUNDS, LEAST_ROUNDS_FOR_CHANGE = 3, 5
 MATTERS, MATTERS_MS = 1.10, 0.01
-"""A change must be this large, in both ways."""
+"""A change is reported only if it reaches both this ratio and this many milliseconds."""
 BEYOND_BIAS = 1.03
-"""What two copies of one build can differ by, however often they are run."""
+"""Two copies of one build can differ by this ratio, however often they are run."""
 SAME_WITHIN = 1.15
+"""Two cells are called the same only if the whole interval lies within this ratio."""
 
 
 def compare_speed(own_ms: Sequence[float], other_ms: Sequence[float], against: str) -> SpeedChange:
-    """Both hold one median for each round. A round pairs them, so that a drifting machine cancels out."""
+    """Compare two cells, given one median for each round.
+
+    Ratios are taken within each round, so a machine whose speed drifts affects both cells alike.
+    """
     logs = [math.log(own / other) for own, other in zip(own_ms, other_ms, strict=False)]
     ratio, low, high = estimate(logs)
     verdict: Speed = "unclear"
@@ -44,7 +48,11 @@ def _verdict(ratio: float, low: float, high: float, base_ms: float, logs: Sequen
 def estimate(
     logs: Sequence[float], confidence: float = CONFIDENCE
 ) -> tuple[float, float | None, float | None]:
-    """From logarithms: a trimmed mean and Yuen's interval, so that one disturbed process does not decide."""
+    """Return the typical value and its interval, given the logarithms of the measurements.
+
+    It uses a trimmed mean and Yuen's interval, so that one disturbed process can't decide the result. The
+    interval is None if there are too few measurements.
+    """
     count = len(logs)
     if count < LEAST_ROUNDS:
         return math.exp(fmean(logs)), None, None
@@ -54,5 +62,5 @@ def estimate(
     kept = sorted(logs)[cut : count - cut]
     spread = stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
     error = spread * math.sqrt((count - 1) / (len(kept) * (len(kept) - 1)))
-    centre, reach = fmean(kept), error * float(stdtrit(len(kept) - 1, (1 + confidence) / 2))
-    return math.exp(centre), math.exp(centre - reach), math.exp(centre + reach)
+    centre, margin = fmean(kept), error * float(stdtrit(len(kept) - 1, (1 + confidence) / 2))
+    return math.exp(centre), math.exp(centre - margin), math.exp(centre + margin)

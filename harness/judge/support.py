@@ -1,4 +1,4 @@
-"""Losing support is a regression, which only a whole series can show."""
+"""Finds the releases that lost support for a model, which only a whole series of cells can show."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from harness.domain.status import RAN_ON_DEVICE
 
 
 def lost_support(cells: Iterable[CellResult]) -> Iterator[CellResult]:
-    """As errors, the cells that lack an operator or format which an older release of their series ran."""
+    """Yield, as errors, the cells that lack an operator or a format that an older release supported."""
     last_to_run: dict[tuple[str, ...], str] = {}
     for cell in sorted(cells, key=lambda cell: versions.sort_key(cell.version)):
         if cell.version and cell.status in RAN_ON_DEVICE and cell.runs:

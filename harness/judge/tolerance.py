@@ -1,4 +1,4 @@
-"""How far a healthy result may lie from the reference. docs/judging.md has the measurements behind it."""
+"""Works out how far a correct result may be from the reference. docs/judging.md has the measurements."""
 
 from __future__ import annotations
 
@@ -12,20 +12,23 @@ from harness.domain.plan import UserTolerance
 from harness.domain.status import Precision, coarsest
 
 SHALLOW_NODES, DEEP_NODES = 8, 400
-LEAST_IN_SLICE = 4
+MIN_IN_SLICE = 4
 SAMPLE_SIZE = 1 << 18
 CHUNK = 1 << 17
 
 
 @dataclass(frozen=True)
 class Band:
-    """Each pair holds the value for a shallow graph and for a deep one, where rounding has piled up."""
+    """The default tolerances at one precision.
+
+    Each pair holds the value for a shallow graph, and the value for a deep one, where rounding accumulates.
+    """
 
     rtol: tuple[float, float]
     share_of_scale: tuple[float, float]
     stray_factor: tuple[float, float]
     noise: float
-    """What rounding alone leaves of a difference between values near 1."""
+    """The error that rounding alone leaves when two values near 1 are subtracted."""
 
 
 BANDS: dict[Precision, Band] = {
@@ -39,7 +42,7 @@ BANDS: dict[Precision, Band] = {
 
 @dataclass(frozen=True)
 class Context:
-    """What the tolerance depends on, besides the tensor itself."""
+    """Everything that the tolerance depends on, besides the tensor itself."""
 
     precision: Precision = "f32"
     node_count: int = 1
@@ -58,23 +61,24 @@ class Tolerance:
     """One element in a hundred may use this many times `atol`."""
     noise: float = 0.0
     is_coarse: bool = False
-    """A deep graph at reduced precision, where the band is wide and rounding has a long tail."""
+    """True for a deep graph below f32, where the tolerance is wide and a few errors are large."""
     slices: tuple[tuple[int, Tensor], ...] = ()
-    """For an axis along which the scale drops: its stride, and the share of `atol` at each index."""
+    """For each axis on which some slices are small: its stride, and each index's share of `atol`."""
 
     def atol_at(self, start: int, stop: int) -> Tensor | float:
-        """For a stretch of the flattened tensor."""
+        """Return `atol` for the elements from `start` to `stop` of the flattened tensor."""
         shares = [each[np.arange(start, stop) // stride % each.size] for stride, each in self.slices]
         return self.atol * np.min(shares, axis=0) if shares else self.atol
 
 
 def depth_of(node_count: int) -> float:
-    """From 0 for a shallow graph to 1 for a deep one."""
+    """Return a number from 0, for a shallow graph, to 1, for a deep one."""
     nodes = min(max(node_count, SHALLOW_NODES), DEEP_NODES)
     return math.log(nodes / SHALLOW_NODES) / math.log(DEEP_NODES / SHALLOW_NODES)
 
 
 def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
+    """Return the user's tolerance, or else the default for this tensor, precision and depth."""
     band = BANDS[coarsest(context.precision, "f16" if expected.dtype == np.float16 else "f32")]
     depth = depth_of(context.node_count)
 
@@ -98,12 +102,15 @@ def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
 
 
 def _small_slices(expected: Tensor, scale: float) -> tuple[tuple[int, Tensor], ...]:
-    """A detector's column of scores must not be judged at the scale of the box coordinates beside it."""
+    """Find the rows or columns whose values are much smaller than the rest, and so need a smaller `atol`.
+
+    For example, a detector's scores must not be judged at the scale of the box coordinates beside them.
+    """
     if scale <= 1 or expected.dtype.kind != "f":
         return ()
     found, finite = [], np.isfinite(expected)
     for axis, length in enumerate(expected.shape):
-        if 1 < length <= expected.size / LEAST_IN_SLICE:
+        if 1 < length <= expected.size / MIN_IN_SLICE:
             others = tuple(other for other in range(expected.ndim) if other != axis)
             high, low = (pick(expected, others, where=finite, initial=0) for pick in (np.max, np.min))
             own = np.maximum(np.maximum(high, -low).astype(np.float64), max(1.0, scale / 300))
@@ -113,15 +120,17 @@ def _small_slices(expected: Tensor, scale: float) -> tuple[tuple[int, Tensor], .
 
 
 def measure(expected: Tensor) -> tuple[float, float]:
-    """The size of a typical element, which a few huge ones can't raise, and the size of the largest."""
+    """Return the magnitudes of a typical element, which a few huge values can't raise, and of the largest
+    one.
+    """
     flat, samples, largest = expected.reshape(-1), [np.empty(0)], 0.0
     for start in range(0, flat.size, CHUNK):
         sizes = np.abs(flat[start : start + CHUNK]).astype(np.float64)
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         largest = max(largest, float(sizes.max(initial=0)))
-        # An odd step, so as not to land on the same column of every row.
+        # The step is odd so that it does not land on the same column of every row.
         samples.append(sizes[:: (flat.size // SAMPLE_SIZE) | 1].copy())
-    # Distinct values, so that a mask's many copies of -1e9 count as one.
+    # Only distinct values are kept, so that a mask's many copies of -1e9 count as one.
     sizes = np.unique(np.concatenate(samples))
     if not sizes.size:
         return 0.0, 0.0

@@ -1,4 +1,4 @@
-"""The verdict on one cell."""
+"""Gives one cell its verdict, from the outcome of its job and the reference."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from harness.domain.plan import UserTolerance
 from harness.domain.results import Failure, OutputResult
 from harness.domain.sources import EVERY_OUTPUT
 from harness.domain.status import Lack, Precision, Status, coarsest
+from harness.domain.symptoms import specific_symptoms
 from harness.frameworks.base import Framework
 from harness.judge.comparing import compare_output
 from harness.judge.near_ties import explain_ties
@@ -27,10 +28,10 @@ FAILURE_STATUSES: dict[str, Status] = {
     "unavailable": "unavailable",
 }
 NOT_A_TENSOR, NO_REFERENCE = (
-    "is not a tensor of a type that numpy has",
+    "is not a tensor of a type that numpy supports",
     "has no reference to trust",
 )
-# What the control model can't show, since only some models need it.
+# These errors are the machine's fault. The smoke test can miss them, since only some models provoke them.
 MACHINE_FAULTS = re.compile(
     r"Failed to construct locale|cannot open shared object file|No space left on device|Too many open files"
 )
@@ -38,6 +39,8 @@ MACHINE_FAULTS = re.compile(
 
 @dataclass(frozen=True)
 class Verdict:
+    """A cell's status, with the reason for it and the result of each output."""
+
     status: Status
     stage: str | None = None
     message: str | None = None
@@ -53,9 +56,9 @@ class Verdict:
 
 
 def context_for(case: Case, *precisions: Precision, output: str | None = None) -> Context:
-    """For one output, or else for the coarsest of them."""
+    """Return what the tolerance of `output` depends on. With no `output`, use the coarsest of them all."""
     own = [spec.precision for spec in case.model.outputs if output in (None, spec.name)]
-    # Values from elsewhere may date from before the weights were rounded. That costs about what TF32 does.
+    # The reference may come from the unrounded weights. Rounding them adds about as much error as TF32 does.
     if case.model.has_rounded_weights and (output in case.expected or case.is_another_format):
         own.append("tf32")
     user = case.spec.tolerance
@@ -65,6 +68,7 @@ def context_for(case: Case, *precisions: Precision, output: str | None = None) -
 
 
 def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool = False) -> Verdict:
+    """Return the verdict on a job that gave no outputs. Only a fault of the release counts as a failure."""
     if failure.kind == "exception" and MACHINE_FAULTS.search(failure.message):
         return Verdict("unavailable", failure.stage, failure.message)
     lack = failure.lack or (framework.lack_in(failure.message) if failure.kind == "exception" else None)
@@ -83,6 +87,7 @@ def judge_cell(
     framework: Framework,
     probe: RoundingProbe | None = None,
 ) -> Verdict:
+    """Return the verdict on a cell. A `probe` helps to tell rounding from a fault below f32."""
     if outcome.failure is not None:
         if reference.code_in_doubt and outcome.failure.kind == "exception":
             advice = "the module fails in every PyTorch tried, so check it and its inputs"
@@ -90,7 +95,7 @@ def judge_cell(
         return judge_failure(outcome.failure, framework, reference.inputs_in_doubt)
     if message := _unknown_name(case, outcome):
         return Verdict("unjudged", message=message)
-    # Code's outputs are known only once it has run.
+    # A model that is Python code declares no outputs, so they are known only after it has run.
     names = reference.outputs or outcome.variants[0].outputs
     specs = case.model.outputs or [TensorSpec(name, None, None) for name in names]
     judged = [_OutputJudge(spec, outcome, case, reference, probe).judge() for spec in specs]
@@ -111,7 +116,7 @@ def judge_cell(
 
 
 def _unknown_name(case: Case, outcome: Outcome) -> str | None:
-    """A name in the matrix that code does not return, which could not be checked before it ran."""
+    """Return a message if the matrix names an output that the user's code did not return."""
     returned = outcome.variants[0].outputs
     compared = (name for lead, each in case.spec.compare.items() for name in (lead, *each.partners))
     unknown = [name for name in (*case.expected, *compared) if name not in (*returned, EVERY_OUTPUT)]
@@ -121,17 +126,19 @@ def _unknown_name(case: Case, outcome: Outcome) -> str | None:
 
 
 def verdict_on(outputs: list[OutputResult], evidence: dict[str, Path]) -> Verdict:
+    """Combine the outputs' results into one verdict, which has the status of the worst of them."""
     for status in ("mismatch", "flaky", "unjudged"):
-        worst = [f"'{output.name}' {output.detail}" for output in outputs if output.status == status]
-        if worst := [words for words in worst if not re.fullmatch("'.*' goes with '.*'", words)] or worst:
-            message = "; ".join(worst[:3]) + (f"; and {len(worst) - 3} more" if len(worst) > 3 else "")
+        if worst := [output for output in outputs if output.status == status]:
+            explained = [output for output in worst if output.goes_with is None] or worst
+            details = [f"'{output.name}' {output.detail}" for output in explained]
+            message = "; ".join(details[:3]) + (f"; and {len(details) - 3} more" if details[3:] else "")
             return Verdict(status, message=message, outputs=outputs, evidence=evidence)
     return Verdict("pass", outputs=outputs)
 
 
 @dataclass(frozen=True)
 class _OutputJudge:
-    """One output, over every run of a cell."""
+    """Judges one output over all the runs of a cell."""
 
     spec: TensorSpec
     outcome: Outcome
@@ -140,6 +147,7 @@ class _OutputJudge:
     probe: RoundingProbe | None
 
     def judge(self) -> tuple[OutputResult, Path | None]:
+        """Return the output's result, and the file of the run that the result describes."""
         results = [(self._judge_run(variant.outputs), variant) for variant in self.outcome.variants]
         wrong = [(result, variant) for result, variant in results if result.status == "mismatch"]
         right_runs = sum(variant.runs for result, variant in results if result.status == "pass")
@@ -148,11 +156,13 @@ class _OutputJudge:
         if wrong and right_runs:
             wrong_runs = sum(variant.runs for _, variant in wrong)
             detail = f"was right in {right_runs} runs and wrong in {wrong_runs}, where it {result.detail}"
-            result = result.model_copy(update={"status": "flaky", "detail": detail})
+            result = result.model_copy(update={"status": "flaky", "detail": detail, "goes_with": None})
         elif self._ignores_input(result):
             detail = " and ".join(filter(None, (result.detail, "is the same for another input")))
-            symptoms = [symptom for symptom in result.symptoms if symptom != "values"] + ["ignores-input"]
-            result = result.model_copy(update={"status": "mismatch", "symptoms": symptoms, "detail": detail})
+            symptoms = [*specific_symptoms(result.symptoms), "ignores-input"]
+            result = result.model_copy(
+                update={"status": "mismatch", "symptoms": symptoms, "detail": detail, "goes_with": None}
+            )
         return result, variant.outputs.get(self.spec.name)
 
     def _judge_run(self, outputs: Outputs) -> OutputResult:
@@ -185,7 +195,7 @@ class _OutputJudge:
         return compare_output(name, actual, expected, self.case.spec.compare, context, api)
 
     def _ignores_input(self, result: OutputResult) -> bool:
-        """Whether the output stayed bit for bit the same for a second input, when it should not have."""
+        """Return whether the output stayed bit for bit the same for a second input, when it should not."""
         name, outcome = self.spec.name, self.outcome
         first, second = outcome.variants[0].outputs.get(name), (outcome.second_outputs or {}).get(name)
         if result.status == "unjudged" or {"shape", "dtype"} & set(result.symptoms):
@@ -199,6 +209,6 @@ class _OutputJudge:
             return result.status == "mismatch" and was_varied
         context = context_for(self.case, outcome.observation.precision, self.reference.precision, output=name)
         change = compare_output(name, self.reference.outputs, self.reference.second_outputs, {}, context)
-        # An argmax can tip on a near tie, so that alone does not fail an output that was right.
+        # An argmax can change on a near tie, so an unchanged integer output fails only if it is also wrong.
         is_float = open_tensor(right_second).dtype.kind == "f"
         return change.status == "mismatch" and (is_float or result.status == "mismatch")

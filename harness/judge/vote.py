@@ -1,4 +1,4 @@
-"""The voted reference: for each output, the value on which two independent runtimes agree."""
+"""Finds the reference by vote. For each output, it is the value on which two independent runtimes agree."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from harness.judge.verdict import context_for
 
 @dataclass(frozen=True)
 class Vote:
+    """The outputs of one runtime, or the reason that it gave none."""
+
     voter: str
     outputs: Mapping[str, Path] = field(default_factory=dict)
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
@@ -27,7 +29,7 @@ class Vote:
 
 
 def vote_from(voter: str, outcome: Outcome, case: Case) -> Vote:
-    """A voter speaks only for the outputs on which it agrees with itself from run to run."""
+    """Turn an outcome into a vote. An output that changed from run to run is left out."""
     if (failure := outcome.failure) is not None:
         refused = failure.kind == "exception" and failure.stage == "infer"
         cause = " ".join(failure.message.split())
@@ -47,10 +49,12 @@ def vote_from(voter: str, outcome: Outcome, case: Case) -> Vote:
 
 
 def absent(voter: str, error: Unavailable) -> Vote:
+    """Return the abstention of a voter whose environment is unavailable."""
     return Vote(voter, abstention=f"is unavailable: {error.cause[:160]}")
 
 
 def count_votes(votes: Sequence[Vote], names: Iterable[str], case: Case) -> Reference:
+    """Return a reference with those of the outputs `names` on which two voters agree."""
     outputs: dict[str, Path] = {}
     second_outputs: dict[str, Path] = {}
     winners: dict[str, list[str]] = {}
@@ -58,7 +62,7 @@ def count_votes(votes: Sequence[Vote], names: Iterable[str], case: Case) -> Refe
     for name in names:
         pairs = combinations([vote for vote in votes if name in vote.outputs], 2)
         pair = next(((a, b) for a, b in pairs if _agree(name, a.outputs, b.outputs, case)), None)
-        if pair is None or _says_nothing(pair[0].outputs[name], case):
+        if pair is None or _is_all_nan(pair[0].outputs[name], case):
             unsettled.append(name)
             continue
         outputs[name] = pair[0].outputs[name]
@@ -74,10 +78,11 @@ def count_votes(votes: Sequence[Vote], names: Iterable[str], case: Case) -> Refe
 
 
 def trust_alone(vote: Vote, description: str, case: Case) -> Reference:
+    """Return a reference that rests on a single vote."""
     if vote.abstention is not None:
         doubt = _inputs_in_doubt([vote], case)
         return Reference(f"none: {vote.voter} {vote.abstention}", inputs_in_doubt=doubt)
-    outputs = {name: path for name, path in vote.outputs.items() if not _says_nothing(path, case)}
+    outputs = {name: path for name, path in vote.outputs.items() if not _is_all_nan(path, case)}
     return Reference(description, outputs, vote.second_outputs)
 
 
@@ -86,14 +91,14 @@ def _agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Preci
         return False
     context = context_for(case, ran_at, output=name)
     status = compare_output(name, second, first, case.spec.compare, context).status
-    # With no detection to match, the values may agree all the same.
+    # If the method has nothing to match, such as no detection, the raw values may still agree.
     return (
         compare_output(name, second, first, {}, context).status if status == "unjudged" else status
     ) == "pass"
 
 
-def _says_nothing(path: Path, case: Case) -> bool:
-    """All NaN, from inputs that we made up, would pass nearly anything."""
+def _is_all_nan(path: Path, case: Case) -> bool:
+    """Return whether generated inputs made the output all NaN, which would be useless as a reference."""
     tensor = open_tensor(path)
     return (
         case.generated_inputs
@@ -104,14 +109,18 @@ def _says_nothing(path: Path, case: Case) -> bool:
 
 
 def _inputs_in_doubt(votes: Sequence[Vote], case: Case) -> bool:
-    """One runtime that accepts them proves little, since some check less than others."""
+    """Return whether a runtime refused the generated inputs, and fewer than two accepted them.
+
+    One acceptance proves little, because some runtimes check less than others.
+    """
     accepted = sum(bool(vote.outputs) for vote in votes)
     return case.generated_inputs and accepted < 2 and any(vote.refused_inputs for vote in votes)
 
 
 def _no_majority(votes: Sequence[Vote], names: list[str], case: Case) -> str:
+    """Explain why the outputs `names` have no reference."""
     values = [vote.outputs[names[0]] for vote in votes if names[0] in vote.outputs]
-    if values and all(_says_nothing(path, case) for path in values):
+    if values and all(_is_all_nan(path, case) for path in values):
         return f"the generated inputs make {', '.join(names)} all NaN; give `inputs`"
     abstentions = "; ".join(f"{vote.voter} {vote.abstention}" for vote in votes if vote.abstention)
     return f"no two runtimes agree on {', '.join(names)}" + (f" ({abstentions})" if abstentions else "")

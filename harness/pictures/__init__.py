@@ -1,1 +1,1 @@
-"""Pictures of an output that failed."""
+"""Draws pictures of an output that failed."""

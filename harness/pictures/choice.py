@@ -1,4 +1,4 @@
-"""Which pictures an output gets."""
+"""Chooses the pictures that suit an output, and draws them."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def draw_output(
     context: Context,
     stem: Path,
 ) -> list[Path]:
+    """Draw the output's pictures and return their files, which are named after `stem` and lie beside it."""
     lead, comparison = comparison_for(name, case.spec.compare)
     members, drawn = [lead, *comparison.partners], []
     if (

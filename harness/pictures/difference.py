@@ -1,4 +1,4 @@
-"""A map of where an output differs, beside both its sides."""
+"""Draws the reference, the result, and a map of where they differ."""
 
 from __future__ import annotations
 
@@ -17,12 +17,13 @@ WRONG, RIGHT, NOT_FINITE = (200, 20, 20), (240, 240, 240), (230, 0, 230)
 
 
 def draw_difference(name: str, actual: Tensor, expected: Tensor, context: Context, path: Path) -> None:
+    """Save the three panels as one picture at `path`. The tensors must have the same shape."""
     if expected.dtype.kind == "f":
         wrong = compare_floats(actual, expected, tolerance_for(expected, context)).wrong
     else:
         wrong = compare_exactly(actual, expected).wrong
     shape = expected.shape or (1,)
-    # An image with its channels last keeps its rows.
+    # For an image with its channels last, both the width and the channels run across.
     across = 2 if len(shape) > 2 and shape[-1] <= 4 < shape[-2] else 1
     columns = int(np.prod(shape[-across:]))
     actual, expected, wrong = (each.reshape(-1, columns) for each in (actual, expected, wrong))
@@ -54,6 +55,7 @@ def draw_difference(name: str, actual: Tensor, expected: Tensor, context: Contex
 
 
 def _shaded(values: Tensor, low: float, high: float) -> Tensor:
+    """Map the values from `low` to `high` to greys, and give NaN and infinities a colour of their own."""
     with np.errstate(all="ignore"):
         grey = np.nan_to_num((values - low) / ((high - low) or 1.0)).clip(0, 1) * 255
     return np.where(np.isfinite(values)[..., None], grey[..., None], NOT_FINITE)

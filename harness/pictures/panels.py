@@ -1,4 +1,4 @@
-"""Pictures side by side, each under its title."""
+"""Lays out pictures side by side."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ FONT = ImageFont.load_default(14)
 
 
 def save_panels(panels: Mapping[str, Image.Image], caption: str, path: Path) -> None:
+    """Save the pictures in one row, each under its title, with a caption below."""
     width, height = next(iter(panels.values())).size
     column = max(width, *(int(FONT.getlength(title)) for title in panels)) + MARGIN
     total = max(column * len(panels), int(FONT.getlength(caption)) + MARGIN) + MARGIN

@@ -1,4 +1,4 @@
-"""Detections or keypoints on the input image: the reference beside the result."""
+"""Draws detections or keypoints on the input image, with the reference beside the result."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from harness.judge.tasks.common import CannotTell
 from harness.pictures.panels import FONT, save_panels
 
 SIDE = 640
-MOST_BOXES = 50
+MAX_BOXES = 50
 COLOURS = ("#ff3b30", "#00d0ff", "#ffd60a", "#34c759", "#ff6bd6", "#ff9500", "#9d8cff")
 Outputs = Mapping[str, Tensor]
 
@@ -24,7 +24,10 @@ Outputs = Mapping[str, Tensor]
 def draw_scene(
     case: Case, lead: str, comparison: Comparison, sides: Mapping[str, Outputs], path: Path
 ) -> None:
-    """`sides` starts with the reference. Only the first image of a batch is drawn."""
+    """Save one panel for each of `sides`, the first of which is the reference.
+
+    Only the first image of a batch is drawn.
+    """
     photo = _photo(case)
     zoom = SIDE / max(photo.size)
     canvas = photo.resize((max(1, round(photo.width * zoom)), max(1, round(photo.height * zoom))))
@@ -41,7 +44,7 @@ def draw_scene(
 
 
 def _photo(case: Case) -> Image.Image:
-    """The file that the case names; or else the first input that looks like an image."""
+    """Return the case's image file, or the first input that looks like an image, or a grey square."""
     if case.photo is not None:
         with Image.open(case.photo) as opened:
             return opened.convert("RGB")
@@ -61,7 +64,7 @@ def _photo(case: Case) -> Image.Image:
 
 
 def _frame(reference: Outputs, lead: str, comparison: Comparison) -> tuple[int, int] | None:
-    """The height and width that the coordinates are in, if they are not the input's pixels."""
+    """Return the height and width that the coordinates refer to, or None if they are the input's pixels."""
     if comparison.frame is not None:
         return comparison.frame
     if comparison.method == "detections":
@@ -78,11 +81,12 @@ def _frame(reference: Outputs, lead: str, comparison: Comparison) -> tuple[int, 
 def _boxes(
     pen: ImageDraw.ImageDraw, outputs: Outputs, lead: str, comparison: Comparison, scale: Tensor
 ) -> int:
+    """Draw the best boxes, and return the number that reach the threshold."""
     images = detections.decode(outputs, lead, comparison, detections.threshold_of(comparison))
     if not images:
         return 0
     found = images[0]
-    for box, score, label in list(zip(found.boxes, found.scores, found.labels, strict=True))[:MOST_BOXES][
+    for box, score, label in list(zip(found.boxes, found.scores, found.labels, strict=True))[:MAX_BOXES][
         ::-1
     ]:
         corners = np.sort(np.nan_to_num(box.reshape(2, 2) * scale).clip(-SIDE, 2 * SIDE), axis=0)
@@ -97,9 +101,10 @@ def _boxes(
 def _points(
     pen: ImageDraw.ImageDraw, outputs: Outputs, lead: str, comparison: Comparison, scale: Tensor
 ) -> int:
+    """Draw the confident keypoints, and return their number."""
     found = keypoints.decode(outputs, lead, comparison)
     shown = np.flatnonzero(found.confident(comparison))
-    for number in shown[: 10 * MOST_BOXES]:
+    for number in shown[: 10 * MAX_BOXES]:
         x, y = np.nan_to_num(found.points[number, :2] * scale).clip(-SIDE, 2 * SIDE)
         colour = COLOURS[number % len(COLOURS)]
         pen.ellipse((x - 4, y - 4, x + 4, y + 4), colour, "black")

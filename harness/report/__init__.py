@@ -1,1 +1,1 @@
-"""A run as a table, as sentences, and as data."""
+"""Presents results as tables, sentences and data. `run_formats.py` lists the formats of a run."""

@@ -1,4 +1,4 @@
-"""What changed between two runs, in sentences."""
+"""Describes in sentences what changed between two runs."""
 
 from __future__ import annotations
 
@@ -12,18 +12,22 @@ from harness.report.findings import MESSAGE_LIMIT, fixed_sentence
 from harness.report.speed import factor
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
 
-MOST_DIFFERENCES = 4
+MAX_DIFFERENCES = 4
 DIGEST = re.compile(r"(?:\S*sha256:)?([0-9a-f]{12})[0-9a-f]{52}")
 
 
 def is_news(change: Change) -> bool:
-    """A new release that does as the last one did is not, nor is a cell that left the matrix."""
-    is_untold = change.was is None or change.was_known
-    is_new_failure = change.kind == "new" and change.now in FAILURES and is_untold and not change.known
+    """Return whether a change is worth a notification.
+
+    A new release that behaves like the one before it is not, and neither is a cell that left the matrix.
+    """
+    is_unreported = change.was is None or change.was_known
+    is_new_failure = change.kind == "new" and change.now in FAILURES and is_unreported and not change.known
     return change.regression or is_new_failure or change.kind not in ("new", "gone")
 
 
 def headline(diff: Diff) -> str:
+    """Count the regressions and the changes of each kind, in one sentence."""
     if diff.old is None:
         return "There is no earlier run to compare with, so this one is the baseline."
     if not diff.changes:
@@ -35,22 +39,25 @@ def headline(diff: Diff) -> str:
 
 
 def news(diff: Diff) -> Iterator[str]:
+    """Yield a line for each change that is worth a notification, and for each `known` entry that is fixed."""
     yield from (f"{change.kind}: {change_sentence(change)}" for change in filter(is_news, diff.changes))
     yield from map(fixed_sentence, diff.fixed_known)
 
 
 def change_sentence(change: Change) -> str:
+    """Describe one change, with where a bisection placed it and what else differs."""
     parts = [
         _what(change),
         _bisected(change),
-        _besides(change),
+        _other_differences(change),
         "It passed when it was run again." if change.by_chance else "",
-        "This is known." if change.known else "",
+        "This is a known failure." if change.known else "",
     ]
     return one_line(" ".join(filter(None, parts)))
 
 
 def difference_words(difference: Difference) -> str:
+    """Describe a difference briefly, as in `driver: 535 to 550`."""
     old, new = (DIGEST.sub(r"\1", each or "none") for each in (difference.old, difference.new))
     return f"{difference.what}: {shortened(old, 80)} to {shortened(new, 80)}"
 
@@ -72,7 +79,7 @@ def _what(change: Change) -> str:
     if change.was is None:
         return sentence(f"{cell} is {change.now}{why}")
     if change.was == change.now and change.kind == "changed":
-        return sentence(f"{cell} is still {change.now}, in another way{why}")
+        return sentence(f"{cell} is still {change.now}, but with another symptom{why}")
     if change.was == change.now and change.was_known and not change.known:
         return f"{cell} is {change.now}, as in {change.old_version}, but `known` does not cover it."
     if change.was == change.now:
@@ -84,23 +91,21 @@ def _what(change: Change) -> str:
 
 def _bisected(change: Change) -> str:
     steps = [
-        f"{each.after} is the first that is {each.now}, after {each.before}"
+        f"it changes to {each.now} between {each.before} and {each.after}"
         + (f" ({releases_named(each.untested)} untested)" if each.untested else "")
         for each in change.transitions
     ]
-    return f"Bisected: {joined(steps)}." if steps else ""
+    return f"A bisection found that {joined(steps)}." if steps else ""
 
 
-def _besides(change: Change) -> str:
-    """Between releases the packages always differ, so only the rest is worth the words."""
+def _other_differences(change: Change) -> str:
+    """Say what else differs. Between two releases the packages always differ, so they are left out."""
     is_same_release = change.version == change.old_version
     shown: Sequence[Difference] = [
-        each
-        for each in change.differences
-        if is_same_release or not each.what.startswith(("package ", "build"))
+        each for each in change.differences if is_same_release or not each.comes_with_release
     ]
     if not shown:
         is_alone = is_same_release and change.kind in ("broke", "fixed")
-        return "The hardware and software that are recorded are the same." if is_alone else ""
-    more = [f"{len(shown) - MOST_DIFFERENCES} more"] if shown[MOST_DIFFERENCES:] else []
-    return f"What differs: {'; '.join([*map(difference_words, shown[:MOST_DIFFERENCES]), *more])}."
+        return "The recorded hardware and software did not change." if is_alone else ""
+    more = [f"{len(shown) - MAX_DIFFERENCES} more"] if shown[MAX_DIFFERENCES:] else []
+    return f"These also changed: {'; '.join([*map(difference_words, shown[:MAX_DIFFERENCES]), *more])}."

@@ -1,4 +1,4 @@
-"""A diff, in every output format."""
+"""Renders the changes between two runs in each output format."""
 
 from __future__ import annotations
 
@@ -14,16 +14,18 @@ from harness.report.limits import within_limit
 from harness.report.page_parts import Page
 from harness.report.pages import markdown_page
 
-MOST_LISTED = 100
+MAX_LISTED = 100
 COLUMNS = ("kind", "regression", "case", "block", "framework", "device", "config", "version", "old_version")
 COLUMNS_AFTER = ("was", "now", "known", "ratio", "id", "message")
 
 
 def diff_json(diff: Diff) -> str:
+    """Return the public JSON of `diff` and `nightly`."""
     return json.dumps({"schema": SCHEMA, **diff.model_dump(mode="json")}, indent=1, allow_nan=False)
 
 
 def render_diff(diff: Diff, output_format: str) -> str:
+    """Return what `diff` prints."""
     if output_format == "json":
         return diff_json(diff)
     if output_format == "csv":
@@ -42,10 +44,10 @@ def render_diff(diff: Diff, output_format: str) -> str:
 
 
 def summary_page(run: Run, diff: Diff) -> str:
-    """For a CI job. The changes come first, since it is the middle that is cut."""
+    """Return the Markdown summary for a CI job. The changes come first, since a long one loses its middle."""
     return within_limit(f"## infermatrix\n\n{render_diff(diff, 'markdown')}\n\n{markdown_page(run)}") + "\n"
 
 
 def _first(lines: list[str]) -> list[str]:
-    more = [f"There are {len(lines) - MOST_LISTED} more in the JSON."] if lines[MOST_LISTED:] else []
-    return [*lines[:MOST_LISTED], *more]
+    more = [f"There are {len(lines) - MAX_LISTED} more in the JSON."] if lines[MAX_LISTED:] else []
+    return [*lines[:MAX_LISTED], *more]

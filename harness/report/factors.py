@@ -1,4 +1,4 @@
-"""What a failure follows, where the same cell passes on some machines and fails on others."""
+"""Looks for what separates the machines on which a cell fails from those on which it passes."""
 
 from __future__ import annotations
 
@@ -13,34 +13,38 @@ from harness.domain.status import FAILURES
 from harness.report.machine_labels import MachineLabels, features_apart, grouped, image_of
 from harness.report.text import joined, releases_named
 
-MOST_PACKAGES = 3
+MAX_PACKAGES = 3
 Cells = Sequence[CellResult]
 
 
 @dataclass(frozen=True)
 class Factor:
+    """A property of a machine or an environment that might explain a failure, such as the driver."""
+
     name: str
     value: Callable[[CellResult], Hashable | None]
-    """None where it was not recorded."""
+    """Returns a cell's value of the factor, or None if it was not recorded."""
     words: Callable[[Cells], list[str]] | None = None
-    """For each cell, its value as a sentence gives it."""
+    """Returns each cell's value as a phrase for a sentence."""
 
     def is_ruled_out(self, failing: Cells, passing: Cells) -> bool:
-        """One value on both sides shows that this factor does not decide the result."""
+        """Return whether a failing and a passing cell share a value, so that this factor can't decide."""
         return bool(set(map(self.value, failing)) & set(map(self.value, passing)) - {None})
 
     def separates(self, failing: Cells, passing: Cells) -> bool:
+        """Return whether every cell has a value, and no failing cell shares one with a passing cell."""
         is_known = None not in map(self.value, (*failing, *passing))
         return is_known and not self.is_ruled_out(failing, passing)
 
 
-def factor_findings(run: Run, places: MachineLabels) -> Iterator[str]:
+def factor_findings(run: Run, labels: MachineLabels) -> Iterator[str]:
+    """Yield a sentence for each cell that fails on some machines and passes on others."""
     judged = [
         cell for cell in run.cells if cell.machine and (cell.status == "pass" or cell.status in FAILURES)
     ]
     same_cell = grouped(
         judged,
-        lambda cell: (cell.case, cell.block, cell.framework, cell.device, places.config(cell), cell.version),
+        lambda cell: (cell.case, cell.block, cell.framework, cell.device, labels.config(cell), cell.version),
     )
     releases: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for (case, block, _, device, config, version), cells in same_cell.items():
@@ -55,6 +59,7 @@ def factor_findings(run: Run, places: MachineLabels) -> Iterator[str]:
 
 
 def _explained(run: Run, failing: Cells, passing: Cells) -> str:
+    """Return the end of the sentence, which says which factors separate the two groups."""
     factors = _factors(run, failing[0].device)
     followed = [each for each in factors if each.separates(failing, passing)]
     unknown = [
@@ -65,24 +70,28 @@ def _explained(run: Run, failing: Cells, passing: Cells) -> str:
         text = f"{lead}: it {_contrast(followed[0], failing, passing)}."
     elif followed:
         listing = joined([f"{each.name} ({_contrast(each, failing, passing)})" for each in followed])
-        text = f"can't be put down to one factor, since these are confounded: {listing}."
-    elif twins := _twins(factors, failing, passing):
-        failing, passing = twins
+        text = f"can't be attributed to one factor, since these are confounded: {listing}."
+    elif alike_cells := _alike_but_disagreeing(factors, failing, passing):
+        failing, passing = alike_cells
         alike = joined([each.name for each in factors if each.value(failing[0]) is not None])
         text = (
             f"follows no factor: machines that are alike in {alike} disagree. "
             f"It fails on {_hosts(failing)}, and passes on {_hosts(passing)}."
         )
     else:
-        text = f"follows no one factor: it fails on {_hosts(failing)}, and passes on {_hosts(passing)}."
+        text = f"follows no single factor: it fails on {_hosts(failing)}, and passes on {_hosts(passing)}."
     if unknown:
-        text += f" Not recorded for every machine: {joined(unknown)}."
-    if others := [each.name for each in _circumstances(run) if each.separates(failing, passing)]:
-        text += f" The two sides also differ in {joined(others)}."
+        text += f" Some machines did not record {joined(unknown)}."
+    if others := [each.name for each in _minor_factors(run) if each.separates(failing, passing)]:
+        text += f" The failing and passing machines also differ in {joined(others)}."
     return text
 
 
-def _twins(factors: Sequence[Factor], failing: Cells, passing: Cells) -> tuple[Cells, Cells] | None:
+def _alike_but_disagreeing(
+    factors: Sequence[Factor], failing: Cells, passing: Cells
+) -> tuple[Cells, Cells] | None:
+    """Return failing and passing cells that agree in every factor, if there are any."""
+
     def values(cell: CellResult) -> tuple[Hashable, ...]:
         return tuple(each.value(cell) for each in factors)
 
@@ -124,8 +133,8 @@ def _factors(run: Run, device: str) -> list[Factor]:
     ]
 
 
-def _circumstances(run: Run) -> list[Factor]:
-    """Less likely causes. They differ between almost any two machines, so they are named and not weighed."""
+def _minor_factors(run: Run) -> list[Factor]:
+    """Return the less likely causes. Almost any two machines differ in them, so they are only mentioned."""
 
     def variables(cell: CellResult) -> Hashable | None:
         machine = run.machine_of(cell)
@@ -157,10 +166,11 @@ def _packages(cell: CellResult) -> frozenset[tuple[str, str]] | None:
 
 
 def _packages_apart(cells: Cells) -> list[str]:
+    """Describe each cell by the packages in which the cells differ."""
     installed = [dict(_packages(cell) or ()) for cell in cells]
     names = sorted({name for each in installed for name in each})
     differing = [name for name in names if len({each.get(name) for each in installed}) > 1]
-    shown, rest = differing[:MOST_PACKAGES], ", ..." if differing[MOST_PACKAGES:] else ""
+    shown, rest = differing[:MAX_PACKAGES], ", ..." if differing[MAX_PACKAGES:] else ""
     return [
         "with " + ", ".join(f"{name} {each[name]}" if name in each else f"no {name}" for name in shown) + rest
         for each in installed

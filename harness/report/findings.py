@@ -1,4 +1,4 @@
-"""A few plain sentences on what broke where. They speak only of the releases that were tested."""
+"""Describes in sentences what failed and where. They speak only of the releases that were tested."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from harness.report.references import reference_findings
 from harness.report.speed import speed_findings
 from harness.report.text import counted, joined, one_line, releases_named, sentence, shortened
 
-MOST_OF_A_KIND = 20
-MOST_NODES = 5
+MAX_OF_A_KIND = 20
+MAX_NODES = 5
 MESSAGE_LIMIT = 240
 VERBS = {
     "mismatch": "is wrong",
@@ -29,35 +29,39 @@ VERBS = {
 
 
 def findings(run: Run) -> list[str]:
-    places = MachineLabels(run)
-    failures = sorted(_failures(run.cells, places), key=lambda found: found[0])
+    """Return the sentences that go below a run's tables, with unexpected failures first."""
+    labels = MachineLabels(run)
+    failures = sorted(_failures(run.cells, labels), key=lambda found: found[0])
     kinds = (
         [text for _, text in failures],
-        list(factor_findings(run, places)),
+        list(factor_findings(run, labels)),
         list(reference_findings(run)),
-        list(_inconclusive(run.cells, places)),
-        list(_ignored_flags(run.cells, places)),
-        list(_card_notes(run.cells, places)),
+        list(_inconclusive(run.cells, labels)),
+        list(_ignored_flags(run.cells, labels)),
+        list(_device_notes(run.cells, labels)),
         list(_pictures(run.cells)),
     )
     sentences = []
     for kind in kinds:
-        sentences += kind[:MOST_OF_A_KIND]
-        if len(kind) > MOST_OF_A_KIND:
-            sentences.append(f"There are {len(kind) - MOST_OF_A_KIND} more like these in the JSON and CSV.")
-    return [*map(one_line, sentences), *speed_findings(run.cells), *outlived(run)]
+        sentences += kind[:MAX_OF_A_KIND]
+        if len(kind) > MAX_OF_A_KIND:
+            sentences.append(f"There are {len(kind) - MAX_OF_A_KIND} more like these in the JSON and CSV.")
+    return [*map(one_line, sentences), *speed_findings(run.cells), *fixed_known_sentences(run)]
 
 
-def across_machines(run: Run, places: MachineLabels) -> list[str]:
-    found = factor_findings(run, places) if places.are_several else ()
-    return list(map(one_line, islice(found, MOST_OF_A_KIND)))
+def across_machines(run: Run, labels: MachineLabels) -> list[str]:
+    """Return the sentences about failures that occur on only some machines."""
+    found = factor_findings(run, labels) if labels.are_several else ()
+    return list(map(one_line, islice(found, MAX_OF_A_KIND)))
 
 
-def outlived(run: Run) -> list[str]:
+def fixed_known_sentences(run: Run) -> list[str]:
+    """Return a sentence for each `known` entry that is no longer needed."""
     return list(map(fixed_sentence, run.header.fixed_known))
 
 
 def fixed_sentence(entry: FixedKnown) -> str:
+    """Say that a `known` entry can be deleted, and why."""
     reason = f" ({entry.reason})" if entry.reason else ""
     few = {0: "the matrix no longer has a cell that it matches", 1: "its cell passes"}
     cells = few.get(entry.cells, f"all {entry.cells} of its cells pass")
@@ -65,12 +69,13 @@ def fixed_sentence(entry: FixedKnown) -> str:
 
 
 def tally(run: Run) -> str:
+    """Count the cells by status, and say whether the run failed."""
     counts = Counter(cell.status for cell in run.cells)
     listing = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
     total = counted(len(run.cells), "cell") + (f": {listing}." if listing else ".")
     if run.header.finished is None:
         planned = len(run.header.planned)
-        return f"{total} This run of {counted(planned, 'cell')} did not finish; `run --resume` takes it up."
+        return f"{total} This run of {counted(planned, 'cell')} did not finish; `run --resume` continues it."
     if unexpected := sum(map(run.is_unexpected, run.cells)):
         return f"{total} {counted(unexpected, 'unexpected failure')}."
     if run.nothing_judged:
@@ -80,14 +85,14 @@ def tally(run: Run) -> str:
     )
 
 
-def _failures(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[tuple[bool, str]]:
-    """Whether it is known, and the sentence, for each stretch of releases that fail alike."""
+def _failures(cells: Sequence[CellResult], labels: MachineLabels) -> Iterator[tuple[bool, str]]:
+    """For each stretch of releases that fail alike, yield whether it is known and its description."""
 
-    def home(cell: CellResult) -> tuple[str, ...]:
-        return (cell.case, cell.block, *places.of(cell), places.build(cell))
+    def machine_and_case(cell: CellResult) -> tuple[str, ...]:
+        return (cell.case, cell.block, *labels.of(cell), labels.build(cell))
 
     def series_of(cell: CellResult) -> tuple[str, ...]:
-        return (*cell.series, *home(cell), places.config(cell))
+        return (*cell.series, *machine_and_case(cell), labels.config(cell))
 
     series: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
     passing: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
@@ -95,18 +100,18 @@ def _failures(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[tu
         if cell.status not in INCONCLUSIVE:
             series[series_of(cell)].append(cell)
         if cell.status == "pass":
-            passing[home(cell)].append(cell)
-    # Where a release ran in several builds, no one series holds all that was tested.
-    forked = {cell.series for cell in cells if places.build(cell)}
+            passing[machine_and_case(cell)].append(cell)
+    # If a release ran in several builds, no single series shows which of its neighbours pass.
+    has_several_builds = {cell.series for cell in cells if labels.build(cell)}
     for key in dict.fromkeys(map(series_of, cells)):
         stretches = [list(group) for _, group in groupby(series[key], lambda cell: (cell.status, cell.known))]
         for position, stretch in enumerate(stretches):
             if stretch[0].status in FAILURES:
                 neighbours = _neighbours(stretches[:position], stretches[position + 1 :], len(stretch))
                 parts = (
-                    _what(stretch, places),
-                    "" if stretch[0].series in forked else neighbours,
-                    _ways_round(stretch, passing[home(stretch[0])], places),
+                    _what(stretch, labels),
+                    "" if stretch[0].series in has_several_builds else neighbours,
+                    _passing_alternatives(stretch, passing[machine_and_case(stretch[0])], labels),
                     _known(stretch[0]),
                 )
                 yield stretch[0].known, " ".join(filter(None, parts))
@@ -116,10 +121,11 @@ def _releases(cells: Sequence[CellResult]) -> str:
     return releases_named(sorted({cell.version or cell.requested for cell in cells}, key=versions.sort_key))
 
 
-def _what(stretch: Sequence[CellResult], places: MachineLabels) -> str:
+def _what(stretch: Sequence[CellResult], labels: MachineLabels) -> str:
+    """Say which case fails in which releases, and how."""
     first = stretch[0]
-    build, config = places.build(first), places.config(first)
-    where = f"{first.block} {_releases(stretch)}{build and f' ({build})'}, on {places.device(first)}"
+    build, config = labels.build(first), labels.config(first)
+    where = f"{first.block} {_releases(stretch)}{build and f' ({build})'}, on {labels.device(first)}"
     where += "" if config == "default" else f" with config {config}"
     if first.status == "fallback":
         return f"{first.case} {VERBS['fallback']} in {where}."
@@ -130,40 +136,45 @@ def _what(stretch: Sequence[CellResult], places: MachineLabels) -> str:
 
 
 def _neighbours(earlier: Sequence[list[CellResult]], later: Sequence[list[CellResult]], length: int) -> str:
+    """Name the nearest releases before and after a failing stretch that pass."""
     before = next((stretch[-1].version for stretch in reversed(earlier) if stretch[0].status == "pass"), None)
     after = next((stretch[0].version for stretch in later if stretch[0].status == "pass"), None)
     if before and after:
-        return f"It was right in {before}, and is right again in {after}."
+        return f"It passes in {before}, and again in {after}."
     if before:
-        return f"It was right in {before}, and no later release that was tested is."
+        return f"It passes in {before}, but in no later release that was tested."
     if after:
-        return f"It is right in {after}."
-    return "No release that was tested is right." if length > 1 and not later else ""
+        return f"It passes in {after}."
+    return "It passes in none of the releases that were tested." if length > 1 and not later else ""
 
 
-def _ways_round(stretch: Sequence[CellResult], passing: Sequence[CellResult], places: MachineLabels) -> str:
-    """Another config or device of the same machine that passes in every one of these releases."""
+def _passing_alternatives(
+    stretch: Sequence[CellResult], passing: Sequence[CellResult], labels: MachineLabels
+) -> str:
+    """Name the other configs and devices of the same machine that pass in all of these releases."""
     first, needed = stretch[0], {cell.version for cell in stretch}
     passes: dict[tuple[str, str], set[str | None]] = defaultdict(set)
     for cell in passing:
-        passes[cell.device, places.config(cell)].add(cell.version)
+        passes[cell.device, labels.config(cell)].add(cell.version)
     whole = [key for key, found in passes.items() if needed <= found]
     ways = [f"with config {config}" for device, config in whole if device == first.device]
     ways += [
         f"on {device}"
         for device, config in whole
-        if config == places.config(first) and first.status != "fallback"
+        if config == labels.config(first) and first.status != "fallback"
     ]
-    return f"There it passes {joined(ways)}." if ways else ""
+    verb = "passes" if len(needed) == 1 else "pass"
+    return f"{_releases(stretch)} {verb} {', and '.join(ways)}." if ways else ""
 
 
 def _known(cell: CellResult) -> str:
     if not cell.known:
         return ""
-    return sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is known."
+    return sentence(f"Known: {cell.known_reason}") if cell.known_reason else "This is a known failure."
 
 
-def _inconclusive(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[str]:
+def _inconclusive(cells: Sequence[CellResult], labels: MachineLabels) -> Iterator[str]:
+    """Yield a sentence for each group of cells that got no verdict for the same reason."""
     groups: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         if cell.status in INCONCLUSIVE:
@@ -174,7 +185,7 @@ def _inconclusive(cells: Sequence[CellResult], places: MachineLabels) -> Iterato
             len(blocks) == 1 and group[0].stage != "device" and group[0].requested != versions.INSTALLED
         )
         which = joined(blocks) + (f" {_releases(group)}" if names_releases else "")
-        devices = joined(list(dict.fromkeys(map(places.device, group))))
+        devices = joined(list(dict.fromkeys(map(labels.device, group))))
         verb = "is" if len(group) == 1 else "are"
         yield sentence(f"{counted(len(group), 'cell')} of {which} on {devices} {verb} {status}: {reason}")
 
@@ -188,19 +199,20 @@ def _reason(cell: CellResult) -> str:
     return shortened(message, MESSAGE_LIMIT)
 
 
-def _ignored_flags(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[str]:
+def _ignored_flags(cells: Sequence[CellResult], labels: MachineLabels) -> Iterator[str]:
     groups: dict[tuple[str, str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         for flag in cell.flags:
             if flag.state == "ignored":
                 setting = f"{flag.key}: {flag.requested}"
-                groups[cell.block, places.device(cell), setting, str(flag.actual)].append(cell)
+                groups[cell.block, labels.device(cell), setting, str(flag.actual)].append(cell)
     for (block, device, setting, actual), group in groups.items():
         found = "" if actual == "None" else f" (found: {actual})"
         yield f"'{setting}' did not take effect in {block} {_releases(group)}, on {device}{found}."
 
 
-def _card_notes(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[str]:
+def _device_notes(cells: Sequence[CellResult], labels: MachineLabels) -> Iterator[str]:
+    """Yield the frameworks' warnings, and notes on cells that may not have run wholly on their device."""
     groups: dict[tuple[str, str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
         notes = list(cell.warnings)
@@ -209,12 +221,10 @@ def _card_notes(cells: Sequence[CellResult], places: MachineLabels) -> Iterator[
                 f"the device could not be proved: {cell.case} is a script, and may have run on the CPU"
             )
         if cell.placement == "partial" and cell.cpu_nodes:
-            listing = ", ".join(cell.cpu_nodes[:MOST_NODES]) + (
-                ", ..." if cell.cpu_nodes[MOST_NODES:] else ""
-            )
+            listing = ", ".join(cell.cpu_nodes[:MAX_NODES]) + (", ..." if cell.cpu_nodes[MAX_NODES:] else "")
             notes.append(f"{counted(len(cell.cpu_nodes), 'node')} of {cell.case} ran on the CPU: {listing}")
         for note in notes:
-            groups[cell.block, places.device(cell), note].append(cell)
+            groups[cell.block, labels.device(cell), note].append(cell)
     for (block, device, note), group in groups.items():
         yield sentence(f"In {block} {_releases(group)}, on {device}, {note}")
 
@@ -229,4 +239,4 @@ def _pictures(cells: Sequence[CellResult]) -> Iterator[str]:
     ]
     if drawn:
         cell, name = min(drawn, key=lambda each: each[1].startswith("difference"))
-        yield f"Pictures of what differs are with the results, such as {cell.folder}/{name}"
+        yield f"The results folder has pictures of the differences, such as {cell.folder}/{name}"

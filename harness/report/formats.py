@@ -1,4 +1,4 @@
-"""Every output format."""
+"""Renders a run in any format, and writes the JSON, the CSV and the simple lists that commands share."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any
 
 from harness.domain.results import SCHEMA, CellIdentity, CellResult, Run
+from harness.log import log_duration
 from harness.report.run_formats import RUN_FORMATS, RenderOptions, RunRenderer
 from harness.report.text import counted, markdown, no_formula, one_line
 
@@ -33,7 +34,8 @@ CELL_COLUMNS: dict[str, str] = {
 def render_run(run: Run, output_format: str, colour: bool, history: Iterable[Run] = ()) -> Iterator[str]:
     """Yield the report of a run in pieces. `output_format` is a key of `RUN_FORMATS`."""
     renderer: RunRenderer = pkgutil.resolve_name(RUN_FORMATS[output_format].renderer)
-    yield from renderer(run, RenderOptions(colour, history))
+    with log_duration("wrote the %s report", output_format):
+        yield from renderer(run, RenderOptions(colour, history))
 
 
 def render_json(run: Run, options: RenderOptions) -> Iterator[str]:
@@ -49,6 +51,7 @@ def render_csv(run: Run, options: RenderOptions) -> Iterator[str]:
 
 
 def render_plan(cells: Sequence[CellIdentity], output_format: str) -> str:
+    """Return the cells that `--dry-run` lists."""
     if output_format == "json":
         return "".join(_json(None, cells, {}, None)).rstrip()
     if output_format == "csv":
@@ -59,6 +62,7 @@ def render_plan(cells: Sequence[CellIdentity], output_format: str) -> str:
 
 
 def render_checks(checks: list[dict[str, Any]], output_format: str) -> str:
+    """Return the checks that `doctor` made."""
     if output_format == "json":
         return json.dumps({"schema": SCHEMA, "checks": checks}, indent=1)
     if output_format == "csv":
@@ -71,6 +75,7 @@ def render_checks(checks: list[dict[str, Any]], output_format: str) -> str:
 def listing(
     rows: list[list[str]], headers: Sequence[str], output_format: str, widths: list[int | None] | None = None
 ) -> str:
+    """Return a table of plain text, for a terminal or as Markdown."""
     from tabulate import tabulate
 
     if output_format == "markdown":
@@ -85,6 +90,8 @@ def _json(
     header: dict[str, Any],
     cases: Iterable[tuple[str, Any]] | None,
 ) -> Iterator[str]:
+    """Yield the JSON document in pieces, with the cases and the cells serialised one at a time."""
+
     def members(texts: Iterable[str]) -> Iterator[str]:
         for position, text in enumerate(texts):
             yield ("," if position else "") + "\n  " + text.replace("\n", "\n  ")
@@ -110,10 +117,12 @@ def cell_row(cell: CellResult) -> dict[str, Any]:
 
 
 def csv_lines(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> Iterator[str]:
+    """Yield a header and the rows, with their text escaped so that a spreadsheet can't run it."""
     for values in chain([columns], ([no_formula(row.get(column)) for column in columns] for row in rows)):
         csv.writer(line := io.StringIO(), lineterminator="\n").writerow(values)
         yield line.getvalue()
 
 
 def as_csv(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> str:
+    """Return the whole CSV as one string, with no newline at its end."""
     return "".join(csv_lines(rows, columns)).rstrip("\n")

@@ -1,89 +1,100 @@
-"""The version-by-device tables: one for each case and block."""
+"""Builds the version-by-device tables for a terminal and for Markdown, one for each case and block."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from harness import versions
-from harness.domain.results import CaseInfo, CellResult, Latency, Run
+from harness.domain.results import CellResult, Latency, Run
+from harness.domain.symptoms import specific_symptoms
 from harness.report.machine_labels import MachineLabels, grouped, lacks_device
+from harness.report.pivot import release_rows, row_name, table_captions, table_title
 from harness.report.text import milliseconds, one_line
 
-Paint = Callable[[CellResult], str]
+StatusText = Callable[[CellResult], str]
+"""A function that returns a cell's status as text, perhaps in colour."""
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of text, with a title and the sentences that go above it."""
+
     title: str
     captions: list[str]
     headers: list[str]
     rows: list[list[str]]
 
 
-def grids(run: Run, paint: Paint) -> Iterator[Grid]:
-    places = MachineLabels(run)
+def grids(run: Run, status_text: StatusText) -> Iterator[Grid]:
+    """Yield a table for each case and block of the run."""
+    labels = MachineLabels(run)
     undescribed = grouped(run.cells, lambda cell: cell.case)
     for (case, block), cells in grouped(run.cells, lambda cell: (cell.case, cell.block)).items():
-        captions = _captions(undescribed.pop(case), run.header.cases.get(case)) if case in undescribed else []
-        label = block if block == cells[0].framework else f"{block} ({cells[0].framework})"
-        yield Grid(one_line(f"{case} on {label}"), captions, *_table(cells, places, paint))
-
-
-def _captions(cells: Sequence[CellResult], case: CaseInfo | None) -> list[str]:
-    references = dict.fromkeys(cell.reference for cell in cells if cell.reference)
-    notes = [note[:1].upper() + note[1:] for note in (case.notes if case else [])]
-    return [one_line(line) + "." for line in (*(f"Reference: {each}" for each in references), *notes)]
+        # Only the first table of a case has its captions.
+        captions = (
+            table_captions(undescribed.pop(case), run.header.cases.get(case)) if case in undescribed else []
+        )
+        title = one_line(table_title(case, block, cells[0].framework))
+        yield Grid(title, list(map(one_line, captions)), *_table(cells, labels, status_text))
 
 
 def _table(
-    cells: Sequence[CellResult], places: MachineLabels, paint: Paint
+    cells: Sequence[CellResult], labels: MachineLabels, status_text: StatusText
 ) -> tuple[list[str], list[list[str]]]:
-    columns = _columns(cells, places)
-    column_of = {cell.id: header for header, column in columns.items() for cell in column}
-    cells = [cell for cell in cells if cell.id in column_of]
-    mixed = {header for header, column in columns.items() if _times_need_hosts(column)}
-    configs = list(dict.fromkeys(map(places.config, cells)))
-    rows = []
-    for (config, typed), row in _rows(cells, places).items():
-        row.sort(key=lambda cell: list(columns).index(column_of[cell.id]))
-        version = next((cell.version for cell in row if cell.version), typed)
-        texts: dict[str, list[str]] = {header: [] for header in columns}
-        for cell in row:
-            timed_on = _timed_on(cell) if column_of[cell.id] in mixed else None
-            remarks = [places.build(cell), f"timed on {timed_on}" if timed_on else ""]
-            text, slot = _describe(cell, version, paint, remarks), texts[column_of[cell.id]]
-            slot[:] = dict.fromkeys([*slot, text]) if cell.machine else [text]
-        rows.append([one_line(version), config, *("; ".join(each) or "-" for each in texts.values())])
-    rows.sort(key=lambda row: (configs.index(row[1]), versions.sort_key(row[0])))
-    if configs == ["default"]:
+    """Return the headers and the rows for the cells of one case and block."""
+    columns = _columns(cells, labels)
+    header_of = {cell.id: header for header, column in columns.items() for cell in column}
+    shown = [cell for cell in cells if cell.id in header_of]
+    needs_host = {header for header, column in columns.items() if _times_need_hosts(column)}
+
+    def text_of(column: Sequence[CellResult], version: str) -> str:
+        texts = []
+        for cell in column if any(cell.machine for cell in column) else column[-1:]:
+            host = _timed_on(cell) if header_of[cell.id] in needs_host else None
+            texts.append(
+                _describe(
+                    cell, version, status_text, [labels.build(cell), f"timed on {host}" if host else ""]
+                )
+            )
+        return "; ".join(dict.fromkeys(texts)) or "-"
+
+    rows = [
+        [one_line(row.version), row.config, *(text_of(column, row.version) for column in row.columns)]
+        for row in release_rows(
+            shown, _row_key(shown, labels), lambda cell: header_of[cell.id], list(columns)
+        )
+    ]
+    if all(row[1] == "default" for row in rows):
         return ["version", *columns], [[row[0], *row[2:]] for row in rows]
     return ["version", "config", *columns], rows
 
 
-def _columns(cells: Sequence[CellResult], places: MachineLabels) -> dict[str, list[CellResult]]:
-    """A machine gets no column for a device that it lacks. A device that all lack gets one."""
+def _columns(cells: Sequence[CellResult], labels: MachineLabels) -> dict[str, list[CellResult]]:
+    """Group the cells by column header, with the CPU first.
+
+    A machine gets no column for a device that it lacks. A device that every machine lacks gets one column.
+    """
     columns: dict[str, list[CellResult]] = {}
     devices = grouped(cells, lambda cell: cell.device)
     for device in sorted(devices, key=lambda device: device != "cpu"):
-        machines = sorted(grouped(devices[device], places.device).items())
+        machines = sorted(grouped(devices[device], labels.device).items())
         present = {header: column for header, column in machines if not all(map(lacks_device, column))}
         columns |= present or {device: devices[device]}
     return columns
 
 
-def _rows(cells: Sequence[CellResult], places: MachineLabels) -> dict[tuple[str, str], list[CellResult]]:
-    def as_typed(cell: CellResult) -> tuple[str, str]:
-        typed = cell.version if versions.is_range(cell.requested) and cell.version else cell.requested
-        return places.config(cell), typed
+def _row_key(cells: Sequence[CellResult], labels: MachineLabels) -> Callable[[CellResult], tuple[str, str]]:
+    """Choose whether a row is a version as typed, which is usual, or an exact release."""
 
-    # A row is a version as typed, since `1.20` may be one patch on the CPU and another on the GPU.
-    rows = grouped(cells, as_typed)
-    # But runs need not have typed one release alike, or have got the same release for `latest`.
-    is_crowded = any(len({cell.device for cell in row}) < len(row) for row in rows.values())
-    if places.are_several or (cells[0].machine and is_crowded):
-        return grouped(cells, lambda cell: (places.config(cell), cell.version or cell.requested))
-    return rows
+    def as_typed(cell: CellResult) -> tuple[str, str]:
+        return labels.config(cell), row_name(cell)
+
+    def by_release(cell: CellResult) -> tuple[str, str]:
+        return labels.config(cell), cell.version or cell.requested
+
+    # Merged runs may spell one release differently, or may have got different releases for `latest`.
+    is_crowded = len({(as_typed(cell), cell.device) for cell in cells}) < len(cells)
+    return by_release if labels.are_several or (cells[0].machine and is_crowded) else as_typed
 
 
 def _timed_on(cell: CellResult) -> str | None:
@@ -91,15 +102,16 @@ def _timed_on(cell: CellResult) -> str | None:
 
 
 def _times_need_hosts(column: Sequence[CellResult]) -> bool:
-    """Times of several hosts in one column must not be read as a change between releases."""
+    """Return whether a column has times from several hosts, which could be misread as a change of speed."""
     return len({_timed_on(cell) for cell in column if cell.machine and cell.latency}) > 1
 
 
-def _describe(cell: CellResult, row_version: str, paint: Paint, remarks: Sequence[str]) -> str:
-    words = paint(cell)
+def _describe(cell: CellResult, row_version: str, status_text: StatusText, remarks: Sequence[str]) -> str:
+    """Return the text of one table cell: its status, symptoms, times and remarks."""
+    words = status_text(cell)
     if cell.status in ("error", "crash", "timeout"):
         words += f" at {cell.stage}"
-    elif named := [symptom for symptom in cell.symptoms if symptom != "values"]:
+    elif named := specific_symptoms(cell.symptoms):
         words += f": {', '.join(named)}"
     if cell.latency is not None:
         words += f"  {milliseconds(cell.latency.median_ms)} / {milliseconds(cell.latency.p90_ms)} ms"

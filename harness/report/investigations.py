@@ -1,4 +1,4 @@
-"""A bisection or a diagnosis, in every output format."""
+"""Renders a bisection or a diagnosis in each output format."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from harness.domain.results import SCHEMA
 from harness.report import bisection, diagnosis
 from harness.report.formats import as_csv, listing
 from harness.report.page_parts import Page
-from harness.report.text import sentence
+from harness.report.text import capitalised, sentence
 
-SHARING = "The folder holds weights and tensors of yours, so check that you may share them."
+SHARING = "The folder holds your weights and tensors, so check that you may share them."
 ATTEMPT_COLUMNS = ("version", "change", "status", "median_ms", "baseline_ms", "message")
 
 
 def render_bisection(found: Bisection, output_format: str) -> str:
+    """Return what `bisect` prints."""
     if output_format == "json":
         return _json(found)
     if output_format == "csv":
@@ -24,7 +25,7 @@ def render_bisection(found: Bisection, output_format: str) -> str:
             ("version", "date", "status", "symptom", "message", "median_ms"),
         )
     page = Page(output_format)
-    captions = [f"Reference: {found.reference}", *(note[0].upper() + note[1:] for note in found.notes)]
+    captions = [f"Reference: {found.reference}", *map(capitalised, found.notes)]
     parts = [
         page.section(bisection.title_of(found.series), list(map(sentence, captions)), bullet=""),
         page.lines(bisection.sentences(found)),
@@ -35,6 +36,7 @@ def render_bisection(found: Bisection, output_format: str) -> str:
 
 
 def render_diagnosis(found: Diagnosis, output_format: str) -> str:
+    """Return what `diagnose` prints."""
     if output_format == "json":
         return _json(found)
     if output_format == "csv":

@@ -1,4 +1,4 @@
-"""A run as JUnit XML, for the test view of a CI system."""
+"""Renders a run as JUnit XML, for the test view of a CI system."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def render_junit(run: Run, options: RenderOptions) -> Iterator[str]:
 
 
 def junit_xml(run: Run, diff: Diff | None = None) -> str:
+    """Return a suite for each block and a test for each cell. A `diff` adds a suite of its changes."""
     unexpected, command = {cell.id for cell in run.unexpected}, run_command(run.header)
     blocks: dict[str, list[Element]] = defaultdict(list)
     for cell, selection in zip(run.cells, selections(run), strict=True):
@@ -39,7 +40,7 @@ def junit_xml(run: Run, diff: Diff | None = None) -> str:
     root = Element("testsuites", totals, name="infermatrix", time="0")
     root.extend(suites)
     indent(root)
-    # In ASCII, with character references, it is right whatever encoding stdout has.
+    # ASCII with character references stays correct whatever encoding stdout has.
     body = tostring(root, "unicode").encode("ascii", "xmlcharrefreplace").decode()
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}'
 
@@ -79,7 +80,7 @@ def _cell_test(cell: CellResult, is_unexpected: bool, command: str) -> Element:
 
 
 def _no_verdict_test(run: Run) -> Element:
-    """An error, since with only passes and skips the run would look green."""
+    """Return an error for a run that is unfinished or judged nothing, which would otherwise look green."""
     is_unfinished = run.header.finished is None
     test = _test("infermatrix.run", "the run finished" if is_unfinished else "a cell was judged")
     _fail(test, "error", "unfinished" if is_unfinished else "nothing judged", tally(run), [tally(run)])

@@ -1,4 +1,4 @@
-"""What `bisect --latency` found."""
+"""Describes the result of `bisect --latency` in sentences."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from harness.report.text import one_line, releases_named
 
 
 def sentences(found: Bisection) -> list[str]:
+    """Return the sentences that say where the speed changed, and what could not be compared."""
     return list(map(one_line, _sentences(found)))
 
 
 def _sentences(found: Bisection) -> Iterator[str]:
     for version in found.wrong_ends:
-        yield f"{version} is {found.probed[version]}, so its speed says nothing. Give another release."
+        yield f"{version} can't be timed, as its status is {found.probed[version]}. Give another release."
     for change in found.transitions:
         yield f"{_described(change)}." + (
-            f" It can't be pinned on one release, with {releases_named(change.untested)} between them."
+            f" The change may have come in {releases_named(change.untested)}, between the two."
             if change.untested
             else ""
         )
@@ -30,14 +31,14 @@ def _sentences(found: Bisection) -> Iterator[str]:
     timed = [each.version for each in found.releases if each.median_ms is not None]
     if not found.transitions and not found.unclear and not found.wrong_ends:
         if len(timed) < 2:
-            yield "Fewer than two releases are right, so there is nothing to compare."
+            yield "Fewer than two releases pass, so there is nothing to compare."
         else:
-            advice = "" if found.answered else " Leave out --good and --bad to map every release."
+            advice = "" if found.answered else " Leave out --good and --bad to search every release."
             yield f"No change of speed was found in {releases_named(timed)}.{advice}"
     if left := [
         name for name in found.probed if name not in timed and found.probed[name] not in ("pass", "unjudged")
     ]:
-        yield f"Left out, as wrong or unable to run: {releases_named(left)}."
+        yield f"The search left out the releases that are wrong or can't run: {releases_named(left)}."
 
 
 def _described(change: Transition) -> str:

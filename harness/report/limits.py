@@ -1,4 +1,4 @@
-"""Fitting a Markdown report into the size that GitHub accepts."""
+"""Cuts a Markdown report down to the size that GitHub accepts."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ TABLE_HEAD_LINES = 2
 
 
 def within_limit(markdown: str, limit_bytes: int = STEP_SUMMARY_BYTES) -> str:
-    """Its start and its closing paragraphs, with a notice in place of what lay between."""
+    """Return the report's start and its closing paragraphs, with a notice in place of what was cut."""
     if _size(markdown) <= limit_bytes:
         return markdown
     blocks = _blocks(markdown)
@@ -31,6 +31,7 @@ def _size(text: str) -> int:
 
 
 def _blocks(markdown: str) -> list[str]:
+    """Split Markdown at blank lines, but never inside a code block."""
     blocks: list[list[str]] = [[]]
     is_fenced = False
     for line in markdown.split("\n"):
@@ -43,7 +44,7 @@ def _blocks(markdown: str) -> list[str]:
 
 
 def _closing(blocks: Sequence[str], room: int) -> list[str]:
-    """What follows the last table or heading, as far back as it fits."""
+    """Return the blocks after the last table or heading, or as many of the last of them as fit."""
     kept: list[str] = []
     for block in reversed(blocks):
         room -= _size(block + GAP)
@@ -54,6 +55,7 @@ def _closing(blocks: Sequence[str], room: int) -> list[str]:
 
 
 def _opening(blocks: Sequence[str], room: int) -> list[str]:
+    """Return as much of the start as fits."""
     kept: list[str] = []
     for block in blocks:
         if _size(block + GAP) <= room:
@@ -73,7 +75,7 @@ def _opening(blocks: Sequence[str], room: int) -> list[str]:
 
 
 def _first_rows(block: str, room: int) -> str:
-    """Of a table or a list. Any other block is kept whole or not at all."""
+    """Return the first rows of a table or a list that fit. Any other block can't be cut."""
     if not block.startswith(("|", "- ")):
         return ""
     kept = []
@@ -93,5 +95,6 @@ def _notice(blocks: Sequence[str], kept: Sequence[str]) -> str:
 
 
 def _contents(blocks: Sequence[str]) -> tuple[int, int]:
+    """Count the table rows and the other lines."""
     rows = sum(max(0, block.count("\n") + 1 - TABLE_HEAD_LINES) for block in blocks if block.startswith("|"))
     return rows, sum(block.count("\n") + 1 for block in blocks if not block.startswith("|"))

@@ -1,4 +1,4 @@
-"""Telling apart the cells of a run of several machines, in as few words as will do."""
+"""Labels the cells of a run of several machines, in the fewest words that tell them apart."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from harness.domain.machines import is_described
 from harness.domain.results import CellResult, HostInfo, Run
 from harness.report.text import counted, joined, one_line
 
-Place = tuple[str, str]
-"""A machine's key; and the host, where hosts that share the key ran the same cells."""
+MachineId = tuple[str, str]
+"""A machine's key, and a host name if several hosts with that key ran the same cells."""
 Key = TypeVar("Key", bound=Hashable)
-MOST_FEATURES = 3
+MAX_FEATURES = 3
 DIGEST_DIGITS = 12
 
 
 def grouped(cells: Iterable[CellResult], key: Callable[[CellResult], Key]) -> dict[Key, list[CellResult]]:
+    """Group the cells by a key, in order of first appearance."""
     groups = defaultdict(list)
     for cell in cells:
         groups[key(cell)].append(cell)
@@ -26,33 +27,36 @@ def grouped(cells: Iterable[CellResult], key: Callable[[CellResult], Key]) -> di
 
 
 def lacks_device(cell: CellResult) -> bool:
-    # Where only the worker could tell, the stage is another, and no card is named.
+    """Return whether the cell is unavailable because its machine does not have the device."""
+    # If only the worker could tell that the device is missing, the stage differs, but no hardware is named.
     return cell.status == "unavailable" and (cell.stage == "device" or cell.hardware is None)
 
 
 def settings_of(cell: CellResult) -> str:
+    """Return the cell's settings as JSON that is equal for equal settings."""
     return json.dumps(cell.settings, sort_keys=True, ensure_ascii=False)
 
 
 def image_of(cell: CellResult) -> str:
+    """Name the cell's container image by the start of its digest."""
     digest = cell.environment.image_digest if cell.environment else None
     return f"image {digest.rpartition(':')[2][:DIGEST_DIGITS]}" if digest else "no image"
 
 
 def features_apart(features: Sequence[Iterable[str]]) -> list[str]:
-    """Each instruction set, by what it has that some other lacks."""
+    """Describe each set of CPU features by what it has, or else lacks, compared with the others."""
     sets = list(map(set, features))
     common, every = set.intersection(*sets), set.union(*sets)
     return [_few("with", each - common) or _few("without", every - each) for each in sets]
 
 
 def _few(lead: str, names: set[str]) -> str:
-    listed, rest = sorted(names)[:MOST_FEATURES], len(names) - MOST_FEATURES
+    listed, rest = sorted(names)[:MAX_FEATURES], len(names) - MAX_FEATURES
     return f"{lead} {' '.join(listed)}" + (f" and {rest} more" if rest > 0 else "") if names else ""
 
 
 def machines_named(run: Run) -> str:
-    """Every machine of a run, with its hosts where there are several."""
+    """Describe every machine of a run, with the host names if there are several machines."""
     machines = grouped(run.cells, lambda cell: cell.machine) if run.header.machines else {}
     if not any(machines):
         return _hardware(run.header.host)
@@ -70,7 +74,7 @@ def _hardware(host: HostInfo) -> str:
 
 
 class MachineLabels:
-    """In a run of one machine, devices and configs keep their plain names."""
+    """Labels devices, configs and builds. In a run of one machine, they keep their plain names."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -82,66 +86,73 @@ class MachineLabels:
         self._ambiguous = {key for key, group in configs.items() if len(set(map(settings_of, group))) > 1}
         self._builds: dict[str, str] = {}
         for group in alike:
-            for rivals in grouped(group, lambda cell: (cell.host, settings_of(cell))).values():
-                self._builds |= _builds_apart(rivals)
-        self._names: dict[tuple[str, str, Place], str] = {}
+            for same_cell in grouped(group, lambda cell: (cell.host, settings_of(cell))).values():
+                self._builds |= _builds_apart(same_cell)
+        self._names: dict[tuple[str, str, MachineId], str] = {}
         on_devices = grouped(cells if self.are_several else [], lambda cell: (cell.block, cell.device))
         for (block, device), group in on_devices.items():
             names = self._told_apart(grouped(group, self.of), device)
-            self._names |= {(block, device, place): name for place, name in names.items()}
+            self._names |= {(block, device, machine_id): name for machine_id, name in names.items()}
 
-    def of(self, cell: CellResult) -> Place:
+    def of(self, cell: CellResult) -> MachineId:
+        """Return the identity of the machine that ran the cell."""
         return (cell.machine or "", cell.host if cell.machine in self._split else "")
 
     def device(self, cell: CellResult) -> str:
+        """Return the cell's device, with its hardware if the run has several machines."""
         name = self._names.get((cell.block, cell.device, self.of(cell)))
         return one_line(f"{cell.device} ({name})") if name else cell.device
 
     def config(self, cell: CellResult) -> str:
-        """With its settings, where the runs gave one name to different ones."""
+        """Return the config's name, with its settings if merged runs gave that name different ones."""
         is_ambiguous = (cell.case, cell.block, cell.config) in self._ambiguous
         return one_line(f"{cell.config} {settings_of(cell)}") if is_ambiguous else cell.config
 
     def build(self, cell: CellResult) -> str:
-        """Empty, unless one host ran this cell in several images or packages."""
+        """Return the cell's image or package if one host ran the cell in several, and otherwise nothing."""
         return self._builds.get(cell.id, "")
 
-    def _told_apart(self, columns: dict[Place, list[CellResult]], device: str) -> dict[Place, str]:
+    def _told_apart(self, columns: dict[MachineId, list[CellResult]], device: str) -> dict[MachineId, str]:
+        """Name each machine by its hardware, adding the driver, CPU features or host where needed."""
         samples = {
-            place: min(cells, key=lambda cell: (cell.status == "unavailable", cell.hardware is None))
-            for place, cells in columns.items()
+            machine_id: min(cells, key=lambda cell: (cell.status == "unavailable", cell.hardware is None))
+            for machine_id, cells in columns.items()
         }
-        hosts = {place: joined(sorted({cell.host for cell in cells})) for place, cells in columns.items()}
-        names = {place: cell.hardware or hosts[place] for place, cell in samples.items()}
+        hosts = {
+            machine_id: joined(sorted({cell.host for cell in cells})) for machine_id, cells in columns.items()
+        }
+        names = {machine_id: cell.hardware or hosts[machine_id] for machine_id, cell in samples.items()}
 
-        def drivers(places: list[Place]) -> list[str]:
-            return [f"driver {samples[each].driver}" if samples[each].driver else "" for each in places]
+        def drivers(machine_ids: list[MachineId]) -> list[str]:
+            return [f"driver {samples[each].driver}" if samples[each].driver else "" for each in machine_ids]
 
-        def instruction_sets(places: list[Place]) -> list[str]:
-            machines = [self._run.machine_of(samples[each]) for each in places]
+        def instruction_sets(machine_ids: list[MachineId]) -> list[str]:
+            machines = [self._run.machine_of(samples[each]) for each in machine_ids]
             if device != "cpu" or not all(map(is_described, machines)):
-                return [""] * len(places)
+                return [""] * len(machine_ids)
             return features_apart([each.cpu_features for each in machines])
 
-        qualifiers: tuple[Callable[[list[Place]], list[str]], ...] = (
+        qualifiers: tuple[Callable[[list[MachineId]], list[str]], ...] = (
             drivers,
             instruction_sets,
-            lambda places: [hosts[each] for each in places],
-            lambda places: [f"machine {key}" for key, _ in places],
+            lambda machine_ids: [hosts[each] for each in machine_ids],
+            lambda machine_ids: [f"machine {key}" for key, _ in machine_ids],
         )
         for qualifier in qualifiers:
-            namesakes = defaultdict(list)
-            for place, name in names.items():
-                namesakes[name].append(place)
-            for name, places in namesakes.items():
-                if len(set(words := qualifier(places))) > 1:
-                    for place, word in zip(places, words, strict=True):
-                        names[place] = f"{name}, {word}" if word else name
+            by_name = defaultdict(list)
+            for machine_id, name in names.items():
+                by_name[name].append(machine_id)
+            for name, machine_ids in by_name.items():
+                if len(set(words := qualifier(machine_ids))) > 1:
+                    for machine_id, word in zip(machine_ids, words, strict=True):
+                        names[machine_id] = f"{name}, {word}" if word else name
         return names
 
 
-def _builds_apart(rivals: Sequence[CellResult]) -> dict[str, str]:
-    if len(rivals) == 1:
+def _builds_apart(same_cell: Sequence[CellResult]) -> dict[str, str]:
+    if len(same_cell) == 1:
         return {}
-    by_image = len(set(map(image_of, rivals))) == len(rivals)
-    return {cell.id: image_of(cell) if by_image else f"{cell.package}, {image_of(cell)}" for cell in rivals}
+    by_image = len(set(map(image_of, same_cell))) == len(same_cell)
+    return {
+        cell.id: image_of(cell) if by_image else f"{cell.package}, {image_of(cell)}" for cell in same_cell
+    }

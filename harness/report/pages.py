@@ -1,4 +1,4 @@
-"""A run for people to read: in a terminal, or as Markdown."""
+"""Renders a run for people to read, in a terminal or as Markdown."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tabulate import tabulate
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES
 from harness.report.findings import findings, tally
-from harness.report.grid import Grid, Paint, grids
+from harness.report.grid import Grid, StatusText, grids
 from harness.report.machine_labels import machines_named
 from harness.report.run_formats import RenderOptions
 from harness.report.summary import is_large, summarise
@@ -30,6 +30,7 @@ def render_markdown(run: Run, options: RenderOptions) -> Iterator[str]:
 
 
 def terminal_page(run: Run, colour: bool) -> str:
+    """Return the tables, the findings, the totals and the run's folder, for a terminal."""
     tables, sentences = _contents(run, _coloured if colour else _status)
     parts = [
         "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid, "simple")]) for grid in tables
@@ -42,6 +43,7 @@ def terminal_page(run: Run, colour: bool) -> str:
 
 
 def markdown_page(run: Run) -> str:
+    """Return the tables, the findings and the totals as GitHub Markdown."""
     tables, sentences = _contents(run, _status)
     parts = []
     for grid in tables:
@@ -51,13 +53,15 @@ def markdown_page(run: Run) -> str:
     return "\n\n".join(filter(None, [*parts, tally(run), markdown(_method(run))]))
 
 
-def _contents(run: Run, paint: Paint) -> tuple[list[Grid], list[str]]:
+def _contents(run: Run, status_text: StatusText) -> tuple[list[Grid], list[str]]:
+    """Return the tables and the sentences. A run of many cases gets a summary instead of a table for each."""
     if is_large(run):
         return summarise(run)
-    return [*grids(run, paint), *timing_tables(run)], findings(run)
+    return [*grids(run, status_text), *timing_tables(run)], findings(run)
 
 
 def as_text(grid: Grid, style: str, escape: Callable[[str], str] = str) -> str:
+    """Format a table in one of tabulate's styles."""
     headers, *rows = (list(map(escape, row)) for row in (grid.headers, *grid.rows))
     # Parsed as numbers, version 1.20 would print as 1.2.
     return tabulate(rows, headers, tablefmt=style, disable_numparse=True)
@@ -81,6 +85,7 @@ def _coloured(cell: CellResult) -> str:
 
 
 def _method(run: Run) -> str:
+    """Say which machines the run used, and what its times are."""
     machine = machines_named(run)
     is_timed = not is_large(run) and any(cell.latency for cell in run.cells)
     return one_line(

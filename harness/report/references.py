@@ -1,4 +1,4 @@
-"""Where the cells of one case were not all judged in the same way, as when they come from several runs."""
+"""Warns when the cells of one case were not all judged in the same way, as can happen in a merged run."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from harness.domain.results import CellResult, OutputResult, Run
 from harness.report.machine_labels import grouped
 from harness.report.text import joined
 
-MOST_LISTED = 4
+MAX_LISTED = 4
 
 
 def reference_findings(run: Run) -> Iterator[str]:
+    """Yield a sentence for each case whose cells had different references or tolerances."""
     for case, cells in grouped((cell for cell in run.cells if cell.machine), lambda cell: cell.case).items():
         if references := _references(cells):
             yield f"The cells of {case} were judged against different references: {references}."
@@ -30,7 +31,7 @@ def _references(cells: Sequence[CellResult]) -> str | None:
 
 
 def _tolerances(cells: Sequence[CellResult]) -> str | None:
-    # That a coarser precision gets a wider tolerance is no news, and the table marks the precision.
+    # Only cells of the same precision are compared, since a coarser one is meant to get a wider tolerance.
     hosts: dict[tuple[str, str | None, int], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for cell in cells:
         for output in cell.outputs:
@@ -44,11 +45,11 @@ def _rule(output: OutputResult) -> str | None:
         return output.comparison
     if output.tolerance is None:
         return None
-    # Rounded, since a default follows the size of the reference, whose last bits may differ.
+    # The figures are rounded, because a default depends on the reference, whose last bits may differ.
     return f"rtol {output.tolerance.rtol:.3g} and atol {output.tolerance.atol:.3g}"
 
 
 def _listed(hosts: Mapping[str, set[str]]) -> str:
-    are_namesakes = len(set().union(*hosts.values())) == 1
-    parts = [what if are_namesakes else f"{what} on {joined(sorted(names))}" for what, names in hosts.items()]
-    return "; ".join(parts[:MOST_LISTED]) + ("; and more" if parts[MOST_LISTED:] else "")
+    is_one_host = len(set().union(*hosts.values())) == 1
+    parts = [what if is_one_host else f"{what} on {joined(sorted(names))}" for what, names in hosts.items()]
+    return "; ".join(parts[:MAX_LISTED]) + ("; and more" if parts[MAX_LISTED:] else "")

@@ -1,4 +1,4 @@
-"""The command that runs one cell of a stored run again."""
+"""Builds the command that runs one cell of a stored run again."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from harness.domain.results import CellResult, Run, RunHeader
 
 
 def run_command(header: RunHeader) -> str:
+    """Return the run's own command line, without its `--only` options."""
     return shlex.join(["infermatrix", "run", *_without_only(header.arguments or [header.source])])
 
 
 def selections(run: Run) -> Iterator[list[str]]:
-    """For each cell, the `--only` options that pick it and no other, quoted for a shell."""
+    """For each cell, yield the `--only` options that pick it and no other, quoted for a shell."""
     planned: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for cell in run.cells:
         planned[cell.series].add(planned_version(cell))
@@ -28,13 +29,13 @@ def selections(run: Run) -> Iterator[list[str]]:
 
 
 def planned_version(cell: CellResult) -> str:
-    """What `--only` sees. An interpreter's or an image's own version is learnt later, by running it."""
+    """Return the version that `--only` matches. For an interpreter or an image, it is the typed one."""
     is_resolved = cell.version and cell.id.startswith(f"{cell.case}/{cell.block}/{cell.version}/")
     return cell.version if cell.version and is_resolved else cell.requested
 
 
 def _exact_spellings(planned: Collection[str]) -> dict[str, str]:
-    """`1.20.0` also selects 1.20.0rc1, and `1.20` selects 1.20.1. `===` selects only its own spelling."""
+    """Put `===` before each version that would also select another, as `1.20` selects 1.20.1."""
     parsed = {typed: version for typed in planned if (version := versions.parse(typed))}
     starts = Counter(
         start
@@ -46,7 +47,7 @@ def _exact_spellings(planned: Collection[str]) -> dict[str, str]:
 
 
 def _without_only(arguments: Sequence[str]) -> Iterator[str]:
-    """A key given twice matches either value, so the run's own `--only` would widen the cell's."""
+    """Drop the `--only` options. A repeated key matches either value, so they would select more cells."""
     remaining = iter(arguments)
     for argument in remaining:
         if argument == "--only":

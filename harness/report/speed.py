@@ -1,4 +1,4 @@
-"""Sentences on latency. A change is named only where it is both clear and large."""
+"""Describes latency in sentences. A change is mentioned only if it is both clear and large."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from harness.domain.results import CellResult, Latency, SpeedChange
 from harness.judge.speed import LEAST_ROUNDS_FOR_CHANGE, compare_speed
 from harness.report.text import counted, joined, milliseconds, one_line
 
-MOST_OF_A_KIND = 12
+MAX_OF_A_KIND = 12
 FAR_AHEAD = 1.1
 
 
 def factor(speed: SpeedChange) -> str:
-    """As in `2.20 times slower (2.11 to 2.30)`."""
+    """Describe a ratio and its interval, as in `2.20 times slower (2.11 to 2.30)`."""
     is_slower = speed.ratio >= 1
     ratio, *ends = (each if is_slower else 1 / each for each in (speed.ratio, speed.low, speed.high) if each)
     interval = " ({:.2f} to {:.2f})".format(*sorted(ends)) if ends else ""
@@ -22,14 +22,15 @@ def factor(speed: SpeedChange) -> str:
 
 
 def speed_findings(cells: Sequence[CellResult]) -> list[str]:
+    """Return the sentences about changes of speed, slow devices and the fastest correct cell."""
     timed = {cell.id: (cell, cell.latency) for cell in cells if cell.latency}
     kinds = (list(_changes(timed)), list(_slow_devices(timed)), list(_fastest(timed)))
     sentences = []
     for kind in kinds:
-        sentences += kind[:MOST_OF_A_KIND]
-        if len(kind) > MOST_OF_A_KIND:
-            sentences.append(f"There are {len(kind) - MOST_OF_A_KIND} more like these in the JSON.")
-    return list(map(one_line, [*sentences, *_the_rest(timed)]))
+        sentences += kind[:MAX_OF_A_KIND]
+        if len(kind) > MAX_OF_A_KIND:
+            sentences.append(f"There are {len(kind) - MAX_OF_A_KIND} more like these in the JSON.")
+    return list(map(one_line, [*sentences, *_same_or_unclear(timed)]))
 
 
 Timed = dict[str, tuple[CellResult, Latency]]
@@ -46,7 +47,7 @@ def _precisions(cell: CellResult, other: CellResult) -> str:
     return (
         ""
         if cell.precision == other.precision
-        else f" It ran at {cell.precision}, against {other.precision}."
+        else f" It ran at {cell.precision}, and the older release at {other.precision}."
     )
 
 
@@ -67,30 +68,33 @@ def _slow_devices(timed: Timed) -> Iterator[str]:
 
 
 def _fastest(timed: Timed) -> Iterator[str]:
-    """Among the cells that are right, and were timed in turns."""
-    fields: dict[tuple[str | None, ...], list[tuple[CellResult, Latency]]] = defaultdict(list)
+    """Name each case's fastest cell, among those that passed and were timed in alternating rounds."""
+    groups: dict[tuple[str | None, ...], list[tuple[CellResult, Latency]]] = defaultdict(list)
     for cell, latency in sorted(timed.values(), key=lambda each: each[1].median_ms):
-        fields[cell.case, cell.machine, latency.host or cell.host, latency.taken].append((cell, latency))
-    for field in fields.values():
-        right = [(cell, latency) for cell, latency in field if cell.status == "pass"]
+        groups[cell.case, cell.machine, latency.host or cell.host, latency.taken].append((cell, latency))
+    for group in groups.values():
+        right = [(cell, latency) for cell, latency in group if cell.status == "pass"]
         if any(len(latency.rounds_ms) < LEAST_ROUNDS_FOR_CHANGE for _, latency in right):
             continue
         if len({cell.series for cell, _ in right}) < 2:
             continue
         (best, least), *others = right
-        level = [
+        as_fast = [
             c for c, own in others if compare_speed(own.rounds_ms, least.rounds_ms, "").verdict != "slower"
         ]
-        if len(level) < len(others):
-            text = f"Of the right results for {best.case}, the fastest is {_where(best)}"
+        if len(as_fast) < len(others):
+            text = f"Of the cells that pass for {best.case}, the fastest is {_where(best)}"
             text += f": {milliseconds(least.median_ms)} ms."
-            text += f" {counted(len(level), 'other cell')} can't be told from it." if level else ""
-            if field[0][0].status != "pass" and field[0][1].median_ms * FAR_AHEAD < least.median_ms:
-                text += f" {_where(field[0][0])}, takes less time, but is {field[0][0].status}."
+            text += (
+                f" It is not clearly faster than {counted(len(as_fast), 'other cell')}." if as_fast else ""
+            )
+            if group[0][0].status != "pass" and group[0][1].median_ms * FAR_AHEAD < least.median_ms:
+                text += f" {_where(group[0][0])}, takes less time, but its status is {group[0][0].status}."
             yield text
 
 
-def _the_rest(timed: Timed) -> Iterator[str]:
+def _same_or_unclear(timed: Timed) -> Iterator[str]:
+    """Count the comparisons that found no change, and name those that were unclear."""
     speeds = [(cell, each.versus_previous) for cell, each in timed.values() if each.versus_previous]
     if same := Counter(speed.verdict for _, speed in speeds)["same"]:
         yield f"Speed is the same as in the release before in {same} of {counted(len(speeds), 'comparison')}."

@@ -1,45 +1,54 @@
-"""A run of many cases: a count for each release, and then the cases that changed between releases."""
+"""Summarises a run of many cases, with counts for each release and the cases that changed."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from harness import versions
 from harness.domain.results import CellResult, Run
-from harness.domain.status import FAILURES, STATUSES, UNTESTABLE
-from harness.report.findings import across_machines, outlived
+from harness.domain.status import FAILURES, STATUSES, UNTESTABLE, Status
+from harness.report.findings import across_machines, fixed_known_sentences
 from harness.report.grid import Grid
 from harness.report.machine_labels import MachineLabels
+from harness.report.pivot import pivot
 from harness.report.speed import factor
 from harness.report.text import counted, one_line, sentence, shortened
 
-MOST_TABLES = 12
-MOST_ROWS = 200
-MOST_REASONS = 5
+MAX_TABLES = 12
+MAX_ROWS = 200
+MAX_REASONS = 5
 Row = list[str]
 
 
+class _CountKey(NamedTuple):
+    where: str
+    version: str
+    status: Status
+
+
 def is_large(run: Run) -> bool:
-    # Not from the header, which lacks the cases that were not read.
+    """Return whether the run has too many cases to print a table for each."""
+    # The cells are counted because the header lacks any case that could not be read.
     seen = set()
     for cell in run.cells:
         seen.add(cell.case)
-        if len(seen) > MOST_TABLES:
+        if len(seen) > MAX_TABLES:
             return True
     return False
 
 
 def summarise(run: Run) -> tuple[list[Grid], list[str]]:
-    """In one pass, holding the cells of one case at a time."""
-    counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    """Return the summary's tables and sentences. Only one case's cells are in memory at a time."""
+    counts = Counter[_CountKey]()
     changed, failing, reasons = _Listing(_breaks_first), _Listing(), Counter[tuple[str, str]]()
-    places = MachineLabels(run)
+    labels = MachineLabels(run)
 
     def column(cell: CellResult) -> str:
-        config = [] if cell.config == "default" else [places.config(cell)]
-        return " ".join(filter(None, [cell.block, places.device(cell), *config, places.build(cell)]))
+        config = [] if cell.config == "default" else [labels.config(cell)]
+        return " ".join(filter(None, [cell.block, labels.device(cell), *config, labels.build(cell)]))
 
     unclear, cases, speeds = 0, 0, _Listing()
     for _, cells in groupby(run.cells, lambda cell: cell.case):
@@ -47,7 +56,7 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
         for cell in sorted(cells, key=lambda cell: versions.sort_key(cell.version)):
             where = column(cell)
             series[where].append(cell)
-            counts[where, cell.version or cell.requested][cell.status] += 1
+            counts[_CountKey(where, cell.version or cell.requested, cell.status)] += 1
             speed = cell.latency.versus_previous if cell.latency else None
             unclear += speed is not None and speed.verdict == "unclear"
             if cell.status in UNTESTABLE:
@@ -59,7 +68,7 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
             changed.add(rows := list(_changes(judged, where)))
             if not rows and judged and judged[-1].status in FAILURES:
                 failing.add([_failure(judged[-1], where)])
-    is_one_release = len({where for where, _ in counts}) == len(counts)
+    is_one_release = len({key.where for key in counts}) == len({(key.where, key.version) for key in counts})
     grids = [
         _by_release(cases, counts),
         changed.grid("Changed between releases", ["case", "where", "before", "after", "was", "now"]),
@@ -71,16 +80,22 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
     sentences = [] if is_one_release or changed.count else ["No case changed its status between releases."]
     if unclear:
         sentences.append(
-            f"In {counted(unclear, 'comparison')} of speed, the time budget ended before an answer."
+            f"In {counted(unclear, 'comparison')} of speed, the time budget ended with no clear result."
         )
-    for (status, reason), count in reasons.most_common(MOST_REASONS):
+    for (status, reason), count in reasons.most_common(MAX_REASONS):
         sentences.append(
             sentence(f"{counted(count, 'cell')} {'is' if count == 1 else 'are'} {status}: {reason}")
         )
-    return [grid for grid in grids if grid.rows], [*sentences, *across_machines(run, places), *outlived(run)]
+    return [grid for grid in grids if grid.rows], [
+        *sentences,
+        *across_machines(run, labels),
+        *fixed_known_sentences(run),
+    ]
 
 
 class _Listing:
+    """Counts all the rows that it is given, and keeps only those that rank first."""
+
     def __init__(self, rank: Callable[[Row], tuple[bool, ...]] = lambda row: ()) -> None:
         self._rank = rank
         self.rows: list[Row] = []
@@ -90,24 +105,32 @@ class _Listing:
         self.count += len(rows)
         if rows:
             self.rows = sorted([*self.rows, *(list(map(one_line, row)) for row in rows)], key=self._rank)[
-                :MOST_ROWS
+                :MAX_ROWS
             ]
 
     def grid(self, title: str, headers: Row) -> Grid:
-        captions = [f"The first {MOST_ROWS}. The JSON and CSV have all."] if self.count > MOST_ROWS else []
+        captions = (
+            [f"These are the first {MAX_ROWS}. The JSON and CSV have them all."]
+            if self.count > MAX_ROWS
+            else []
+        )
         return Grid(f"{title} ({self.count})", captions, headers, self.rows)
 
 
-def _by_release(cases: int, counts: dict[tuple[str, ...], Counter[str]]) -> Grid:
-    statuses = [status for status in STATUSES if any(each[status] for each in counts.values())]
+def _by_release(cases: int, counts: Counter[_CountKey]) -> Grid:
+    """Return the table that counts each status in each release."""
+    statuses = [status for status in STATUSES if any(key.status == status for key in counts)]
+    keys = sorted(counts, key=lambda key: (key.where, versions.sort_key(key.version)))
+    table = pivot(keys, lambda key: (key.where, key.version), lambda key: key.status, statuses)
     rows = [
-        [*map(one_line, key), *(str(counts[key][status]) for status in statuses)]
-        for key in sorted(counts, key=lambda key: (key[0], versions.sort_key(key[1])))
+        [*map(one_line, heading), *(str(sum(counts[key] for key in column)) for column in columns)]
+        for heading, columns in table.items()
     ]
     return Grid(f"{counted(cases, 'case')}, by release", [], ["where", "version", *statuses], rows)
 
 
 def _breaks_first(row: Row) -> tuple[bool, ...]:
+    """Rank the cases that broke first, and those that gained support last."""
     *_, was, now = row
     return was != "pass", now == "pass", was == "unsupported"
 

@@ -1,4 +1,4 @@
-"""Everything that was timed, beyond the median and p90 that the grids show."""
+"""Builds the table of all timings, of which the version-by-device tables show only the median and p90."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from harness.domain.results import Run
 from harness.report.grid import Grid
 from harness.report.text import milliseconds, one_line
 
-MOST_ROWS = 60
+MAX_ROWS = 60
 HEADERS = ["cell", "load", "compile", "first", "median", "p90", "p99", "peak MB", "rounds"]
 
 
 def timing_tables(run: Run) -> Iterator[Grid]:
+    """Yield the table of timings, or nothing if no cell was timed."""
     rows = []
     for cell in run.cells:
         if (timed := cell.latency) is not None and timed.first_ms is not None:
@@ -28,5 +29,7 @@ def timing_tables(run: Run) -> Iterator[Grid]:
             shown = ("-" if each is None else milliseconds(each) for each in times)
             rows.append([name, *shown, f"{timed.peak_memory_mb or 0:.0f}", str(len(timed.rounds_ms))])
     if rows:
-        captions = [f"The first {MOST_ROWS}. The JSON and CSV have all."] if rows[MOST_ROWS:] else []
-        yield Grid("Timings, in ms", captions, HEADERS, rows[:MOST_ROWS])
+        captions = (
+            [f"These are the first {MAX_ROWS}. The JSON and CSV have them all."] if rows[MAX_ROWS:] else []
+        )
+        yield Grid("Timings, in ms", captions, HEADERS, rows[:MAX_ROWS])

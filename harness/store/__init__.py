@@ -1,1 +1,1 @@
-"""Run folders. docs/results.md describes the format."""
+"""Writes, reads, packs and merges run folders. docs/results.md describes their format."""

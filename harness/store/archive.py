@@ -1,4 +1,4 @@
-"""A run as one file: a gzipped tar of its folder."""
+"""Packs a run into one file, a gzipped tar of its folder, and unpacks such a file safely."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from harness.errors import BadInput, Location
+from harness.log import LOG
 from harness.store.portable import ORIGINS_FILE, PortableRun
 from harness.store.reader import CELLS_FOLDER, HEADER_FILE
 
@@ -20,7 +21,7 @@ SUFFIX = ".tar.gz"
 GZIP_MAGIC = b"\x1f\x8b"
 # tarfile holds an entry's header in memory, however long it claims to be.
 LONGEST_HEADER = 1 << 16
-# Tensors hardly compress, and harder tries only cost time.
+# Tensors hardly compress, so a higher level would only cost time.
 COMPRESSION = 3
 EXPORT_HINT = "`infermatrix export` makes one."
 NAME_FAULTS = (errno.EEXIST, errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
@@ -28,11 +29,14 @@ NAME_FAULTS = (errno.EEXIST, errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that an archive may expand to."""
+
     mebibytes: int
     entries: int
 
 
 def write_archive(source: PortableRun, out: Path) -> None:
+    """Pack the run into `out`. The file appears only once it is complete."""
     folder = Path(source.run.folder)
     own = [HEADER_FILE, *([ORIGINS_FILE] if source.run.header.merged_from else [])]
     paths = [*(folder / name for name in own), *(path for files in source.files.values() for path in files)]
@@ -47,12 +51,13 @@ def write_archive(source: PortableRun, out: Path) -> None:
             for path in paths:
                 _add(archive, path, path.relative_to(folder.parent).as_posix())
         draft.replace(out)
+        LOG.info("packed %d files into %s", len(paths), out)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
-    """Not `archive.add`, which would record the owner, and store a second hard link as a link."""
+    """Add one file. `archive.add` would record its owner, and would store a second hard link as a link."""
     entry, status = tarfile.TarInfo(name), path.stat()
     entry.size, entry.mtime = status.st_size, int(status.st_mtime)
     with path.open("rb") as file:
@@ -60,13 +65,13 @@ def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
 
 
 def unpack_archive(path: Path, into: Path, limits: Limits) -> Path:
-    """The run's folder, within `into`, which must be empty and is the caller's to remove."""
+    """Unpack the archive and return the run's folder. `into` must be empty, and the caller removes it."""
     with path.open("rb") as file:
         if file.read(2) != GZIP_MAGIC:
             raise BadInput("this is not the archive of a run", EXPORT_HINT)
         file.seek(0)
         try:
-            _unpack(_Meter(gzip.GzipFile(fileobj=file), limits), into, limits)
+            _unpack(_LimitedReader(gzip.GzipFile(fileobj=file), limits), into, limits)
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError):
             raise BadInput("this archive is cut short or damaged", "Copy or export it again.") from None
     folders = list(into.iterdir())
@@ -75,8 +80,10 @@ def unpack_archive(path: Path, into: Path, limits: Limits) -> Path:
     return folders[0]
 
 
-class _Meter:
-    """Counts the bytes as they are decompressed, since stated sizes may lie."""
+class _LimitedReader:
+    """A stream that enforces the size limit on the bytes as they are decompressed, since stated sizes may
+    lie.
+    """
 
     def __init__(self, stream: gzip.GzipFile, limits: Limits) -> None:
         self._stream = stream
@@ -85,7 +92,7 @@ class _Meter:
         self._allowed = LONGEST_HEADER
 
     def expect(self, size: int) -> None:
-        """An entry's content, and the header of the next."""
+        """Allow `size` bytes of an entry's content, and the header of the next entry."""
         self._check(self._count + size)
         self._allowed = self._count + size + LONGEST_HEADER
 
@@ -103,23 +110,24 @@ class _Meter:
             raise BadInput(cause, "If you trust it, raise --max-mib.")
 
 
-def _unpack(meter: _Meter, into: Path, limits: Limits) -> None:
-    with tarfile.open(fileobj=cast(IO[bytes], meter), mode="r|") as archive:
+def _unpack(reader: _LimitedReader, into: Path, limits: Limits) -> None:
+    with tarfile.open(fileobj=cast(IO[bytes], reader), mode="r|") as archive:
         for count, entry in enumerate(archive, 1):
             if count > limits.entries:
                 cause = f"this archive has more entries than the limit of {limits.entries}"
                 raise BadInput(cause, "If you trust it, raise --max-entries.")
-            parts = _harmless_parts(entry)
-            meter.expect(entry.size if entry.isreg() else 0)
+            parts = _checked_parts(entry)
+            reader.expect(entry.size if entry.isreg() else 0)
             if entry.isreg() and _belongs_to_run(parts[1:]):
                 _write(cast(IO[bytes], archive.extractfile(entry)), into.joinpath(*parts))
-    # gzip's checksum is at the very end, and tarfile takes a damaged header for the end.
-    while rest := meter.read(tarfile.RECORDSIZE):
+    # Read to the end, where gzip's checksum is. tarfile stops silently at a damaged header.
+    while rest := reader.read(tarfile.RECORDSIZE):
         if any(rest):
             raise tarfile.ReadError
 
 
-def _harmless_parts(entry: tarfile.TarInfo) -> tuple[str, ...]:
+def _checked_parts(entry: tarfile.TarInfo) -> tuple[str, ...]:
+    """Return the parts of the entry's path. Refuse a link, a device, or a path that leads outside."""
     name = PurePosixPath(entry.name)
     if name.is_absolute() or ".." in name.parts:
         fault = "is outside the run's folder"

@@ -1,4 +1,4 @@
-"""Reading a run that may have come from elsewhere: no link is followed, and no stored path is believed."""
+"""Reads a run that may have come from someone else. It follows no link, and trusts no stored path."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Warn = Callable[[str], None]
 
 
 class Origin(Record):
-    """The run in which a cell really ran. A merged run keeps it, to know which result is the later."""
+    """The run that first produced a cell. A merged run records it, to know which of two results is later."""
 
     run: str
     started: str
@@ -34,12 +34,14 @@ ORIGINS = TypeAdapter(dict[str, Origin])
 
 @dataclass(frozen=True)
 class PortableRun:
+    """A checked run, with everything that is needed to export or merge it."""
+
     run: Run
     label: str
-    """What the user would call it."""
+    """The folder or archive that messages name it by."""
     origins: dict[str, Origin]
     files: dict[str, list[Path]]
-    """By a cell's id: the plain files in its folder, its record among them."""
+    """The regular files in each cell's folder, including `cell.json`, by the cell's id."""
 
     @property
     def name(self) -> str:
@@ -47,6 +49,7 @@ class PortableRun:
 
 
 def read_portable(folder: Path, label: str, warn: Warn) -> PortableRun:
+    """Read the run in `folder`. A damaged run raises BadInput, and an unfinished one gets a warning."""
     header = _header(folder, label)
     cells, files = {}, {}
     for cell_folder in _children(folder / CELLS_FOLDER, label, warn, folders=True):
@@ -65,7 +68,7 @@ def read_portable(folder: Path, label: str, warn: Warn) -> PortableRun:
 
 
 def _damaged(detail: str, label: str) -> BadInput:
-    hint = "Copy it again, or make it whole with `infermatrix run --resume` on the machine that ran it."
+    hint = "Copy it again, or complete it with `infermatrix run --resume` on the machine that ran it."
     return BadInput(f"this run is damaged: {detail}", hint, Location(label))
 
 
@@ -85,6 +88,7 @@ def _header(folder: Path, label: str) -> RunHeader:
 
 
 def _children(folder: Path, label: str, warn: Warn, folders: bool) -> list[Path]:
+    """List the subfolders or the files of `folder`, and warn about each link that is left out."""
     if folder.is_symlink() or not folder.is_dir():
         return []
     found = []
@@ -93,7 +97,7 @@ def _children(folder: Path, label: str, warn: Warn, folders: bool) -> list[Path]
             is_wanted = entry.is_dir if folders else entry.is_file
             if entry.is_symlink():
                 warn(f"{label}: {folder.name}/{entry.name} is a link, and is left out")
-            # Hidden files are the drafts of a write that was cut short.
+            # A hidden file is left over from a write that was interrupted.
             elif is_wanted() and not entry.name.startswith("."):
                 found.append(entry.name)
     return [folder / name for name in sorted(found)]

@@ -1,4 +1,4 @@
-"""Finding and reading stored runs."""
+"""Finds and reads stored runs."""
 
 from __future__ import annotations
 
@@ -15,28 +15,33 @@ from pydantic import BaseModel
 from harness.domain.results import SCHEMA, CellResult, Run, RunHeader
 from harness.errors import BadInput, Location
 from harness.files import hash_values
+from harness.log import LOG
 
 HEADER_FILE = "run.json"
 CELLS_FOLDER = "cells"
 CELL_FILE = "cell.json"
 LOCK_FILE = ".lock"
-MOST_HELD = 2000
+MAX_CELLS_IN_MEMORY = 2000
 RecordType = TypeVar("RecordType", bound=BaseModel)
 
 
+class UnknownSchema(BadInput):
+    """The run was stored in a format that this release can't read. The run itself may be sound."""
+
+
 def safe_name(text: str) -> str:
-    """Readable, unique, and one harmless path component whatever `text` holds."""
+    """Return a readable, unique file name for `text`, which is safe whatever characters `text` holds."""
     ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return re.sub(r"[^\w.-]+|\.\.+", "_", ascii_text).lstrip("._-")[:100] + "-" + hash_values(text)[:8]
 
 
 def run_folders(results: Path) -> list[Path]:
-    """Newest first."""
+    """Return the runs' folders, newest first."""
     return sorted((header.parent for header in results.resolve().glob(f"*/{HEADER_FILE}")), reverse=True)
 
 
 def find_run(typed: str | None, results: Path) -> Path:
-    """A run's folder or name; or the newest run of a results folder."""
+    """Return the folder of the run that `typed` names. A results folder stands for its newest run."""
     for folder in (Path(typed), results / typed) if typed else (results,):
         folder = folder.parent if folder.name == HEADER_FILE else folder
         if (folder / HEADER_FILE).is_file():
@@ -48,11 +53,12 @@ def find_run(typed: str | None, results: Path) -> Path:
 
 
 def read_header(folder: Path) -> RunHeader:
+    """Read a run's `run.json`, or raise BadInput."""
     return _read(folder / HEADER_FILE, RunHeader)
 
 
 class StoredCells(Sequence[CellResult]):
-    """Read each time that they are used, so that memory does not grow with the run."""
+    """Cells that are read from disk on each use, so that memory does not grow with the run."""
 
     def __init__(self, folder: Path, identities: list[str]) -> None:
         self._folder = folder
@@ -68,12 +74,15 @@ class StoredCells(Sequence[CellResult]):
 
 
 def run_of(folder: Path, header: RunHeader) -> Run:
-    """For one that is known to be whole."""
+    """Return a run that is known to be complete, without first checking each of its cells."""
     cells = StoredCells(folder, header.planned)
-    return Run(folder=str(folder), header=header, cells=list(cells) if len(cells) <= MOST_HELD else cells)
+    return Run(
+        folder=str(folder), header=header, cells=list(cells) if len(cells) <= MAX_CELLS_IN_MEMORY else cells
+    )
 
 
 def read_run(folder: Path, on_damaged_cell: Callable[[BadInput], None] | None = None) -> Run:
+    """Read and check a run. A damaged cell raises BadInput, or is passed to `on_damaged_cell` if given."""
     header = read_header(folder)
     whole, held = [], []
     for identity in header.planned:
@@ -81,7 +90,7 @@ def read_run(folder: Path, on_damaged_cell: Callable[[BadInput], None] | None = 
             if os.path.lexists(_cell_file(folder, identity)):
                 cell = read_cell(folder, identity)
                 whole.append(identity)
-                held += [cell] if len(header.planned) <= MOST_HELD else []
+                held += [cell] if len(header.planned) <= MAX_CELLS_IN_MEMORY else []
         except BadInput as error:
             if on_damaged_cell is None:
                 raise
@@ -89,14 +98,17 @@ def read_run(folder: Path, on_damaged_cell: Callable[[BadInput], None] | None = 
     if header.finished and len(whole) < len(header.planned) and on_damaged_cell is None:
         cause = f"{len(header.planned) - len(whole)} of this run's cells have been removed"
         raise BadInput(cause, "`infermatrix run --resume` runs them again.", Location(str(folder)))
+    LOG.info("read %d cells from %s", len(whole), folder)
     return Run(folder=str(folder), header=header, cells=held or StoredCells(folder, whole))
 
 
 def read_cell(folder: Path, identity: str) -> CellResult:
+    """Read the cell with this id, or raise BadInput."""
     return _read(_cell_file(folder, identity), CellResult)
 
 
 def stored_cell(folder: Path, identity: str) -> CellResult | None:
+    """Return the cell with this id, or None if it is missing or damaged."""
     try:
         return read_cell(folder, identity)
     except BadInput:
@@ -108,7 +120,7 @@ def _cell_file(folder: Path, identity: str) -> Path:
 
 
 def latest_run_of(source: str, results: Path, warn: Callable[[str], None]) -> Run | None:
-    """What `--resume` builds on."""
+    """Return the newest run of `source`, which `--resume` builds on. Damaged cells are left out."""
     for folder in run_folders(results):
         try:
             if read_header(folder).source == source:
@@ -125,8 +137,8 @@ def _read(path: Path, record_type: type[RecordType]) -> RecordType:
         data = json.loads(path.read_bytes())
         if record_type is RunHeader and data["schema"] != SCHEMA:
             cause = f"this run has schema {data['schema']}, and this version reads up to {SCHEMA}"
-            raise BadInput(cause, "Upgrade infermatrix.", Location(str(path)))
+            raise UnknownSchema(cause, "Upgrade infermatrix.", Location(str(path)))
         return record_type.model_validate(data)
     except (OSError, ValueError, LookupError, TypeError):
-        hint = "`infermatrix run --resume` runs again what was lost."
+        hint = "`infermatrix run --resume` runs the lost cells again."
         raise BadInput("this file is damaged", hint, Location(str(path))) from None

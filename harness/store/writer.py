@@ -1,4 +1,4 @@
-"""Writing a run's folder as the run goes, so that a kill loses no finished cell."""
+"""Writes a run's folder as the run goes, so that killing the process loses no finished cell."""
 
 from __future__ import annotations
 
@@ -13,25 +13,30 @@ from typing import Any
 from harness.domain.results import CellResult, RunHeader
 from harness.errors import BadInput, Location
 from harness.files import try_lock, write_atomically
+from harness.log import LOG
 from harness.store.reader import CELL_FILE, CELLS_FOLDER, HEADER_FILE, LOCK_FILE, read_cell, safe_name
 
 
 def new_run_folder(results: Path) -> Path:
-    """Named so that the order of names is the order in time."""
+    """Create the folder for a new run. The names of these folders sort by time."""
     folder = results.resolve() / f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
     try:
         folder.mkdir(parents=True)
     except OSError as error:
         cause = f"can't write results in {results}: {error.strerror}"
         raise BadInput(cause, "Give a folder that you can write to.", Location("--results")) from None
+    LOG.info("storing results in %s", folder)
     return folder
 
 
 def now() -> str:
+    """Return the current time in UTC, in ISO 8601."""
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 class RunWriter:
+    """Stores cells in a run's folder, which it keeps locked until it is closed. Threads may share it."""
+
     def __init__(self, folder: Path, header: RunHeader) -> None:
         held = try_lock(folder / LOCK_FILE)
         if held is None:
@@ -44,18 +49,19 @@ class RunWriter:
         self._write_header()
 
     def add(self, result: CellResult, attachments: Mapping[str, str | Path]) -> CellResult:
-        """A cell's first record, in place of anything that an earlier try left."""
+        """Store a cell's first result, replacing anything that an earlier attempt left."""
         shutil.rmtree(self._cell_folder(result), ignore_errors=True)
         return self.update(result, attachments)
 
     def adopt(self, result: CellResult, run_folder: Path) -> CellResult:
-        """Take over a cell, with its logs and tensors, from an earlier run."""
+        """Copy a cell, with its logs and tensors, from an earlier run."""
         source = run_folder / CELLS_FOLDER / safe_name(result.id)
         if source != self._cell_folder(result):
             shutil.copytree(source, self._cell_folder(result), ignore=shutil.ignore_patterns(CELL_FILE))
         return self.update(result, {})
 
     def update(self, result: CellResult, attachments: Mapping[str, str | Path]) -> CellResult:
+        """Store a result and return it with its `folder` set. Each attachment is text, or a file to copy."""
         folder = self._cell_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in attachments.items():
@@ -64,7 +70,7 @@ class RunWriter:
             else:
                 write_atomically(folder / name, content)
         result = result.model_copy(update={"folder": folder.relative_to(self.folder).as_posix()})
-        # Last, so that a cell that is listed is whole.
+        # The record is written last, so that a cell that has one also has all its files.
         write_atomically(folder / CELL_FILE, result.model_dump_json(indent=1))
         with self._guard:
             # A search does not know its cells in advance.
@@ -81,12 +87,13 @@ class RunWriter:
         return read_cell(self.folder, identity)
 
     def amend(self, **fields: Any) -> None:
-        """Of the header."""
+        """Change fields of the run's header."""
         with self._guard:
             self.header = self.header.model_copy(update=fields)
             self._write_header()
 
     def finish(self, **fields: Any) -> None:
+        """Mark the run as finished, and change any other fields of its header."""
         self.amend(finished=now(), **fields)
 
     def close(self) -> None:

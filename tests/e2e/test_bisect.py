@@ -44,7 +44,7 @@ def test_one_bad_release_leads_to_where_the_bug_came_in_and_where_it_was_fixed(p
     finished = project.command("bisect", *arguments)
     assert finished.code == 0
     assert (
-        "Broken in 1.19.0, fixed in 1.21.0. The nearest good releases are 1.18.1 and 1.21.0."
+        "It broke in 1.19.0, and was fixed in 1.21.0. The nearest good releases are 1.18.1 and 1.21.0."
         in finished.words
     )
     assert ["1.19.0", "2024-08-15", "mismatch", "broken", "here"] in map(str.split, finished.out.splitlines())
@@ -99,7 +99,10 @@ def test_releases_that_cannot_be_tested_are_stepped_around_and_named(project):
     finished = bisect(project, "--good", "1.18.1", "--bad", "1.20.1")
     assert changes(finished) == [("1.18.1", "1.20.1", "pass", "mismatch", ["1.19.0", "1.19.2", "1.20.0"])]
     words = project.command("bisect", "--good", "1.18.1", "--bad", "1.20.1").words
-    assert "Broken after 1.18.1 and by 1.20.1" in words and "1.19.0, 1.19.2 and 1.20.0 went untested" in words
+    assert (
+        "It broke after 1.18.1 and no later than 1.20.1" in words
+        and "1.19.0, 1.19.2 and 1.20.0 went untested" in words
+    )
 
 
 def test_a_release_that_goes_both_ways_is_called_flaky_and_makes_no_boundary(project):

@@ -97,7 +97,7 @@ def test_bisect_and_nightly_run_on_the_fleet(project, fleet):
     assert project.command("nightly", "--no-timing", *fleet.options).code == 0
     project.matrix(PAD, TWO)
     night = project.command("nightly", "--no-timing", *fleet.options)
-    assert night.code == 1 and "Bisected: 1.19.0" in night.words
+    assert night.code == 1 and "it changes to mismatch between 1.18.1 and 1.19.0" in night.words
     found = project.command(
         "bisect", "--good", "1.18.1", "--bad", "1.19.0", "--format", "json", *fleet.options
     )

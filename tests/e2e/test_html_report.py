@@ -83,7 +83,7 @@ def test_a_real_mismatch_shows_its_picture_and_a_command_that_reruns_it(project,
     run = read_run(find_run(None, project.folder / "results"))
     page = show(run)
     assert page.inner_text("h1") == "1 unexpected failure" and page.inner_text("#tally") == tally(run)
-    assert "It was right in 1.18.1" in page.inner_text("#findings")
+    assert "It passes in 1.18.1" in page.inner_text("#findings")
     assert page.locator(".cell .status").all_text_contents() == ["✓pass", "≠mismatch: region"]
     text = opened(page, 1)
     assert run.cells[1].message in text and f"numpy{run.cells[1].environment.packages['numpy']}" in text

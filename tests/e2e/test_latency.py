@@ -88,7 +88,7 @@ def test_a_gpu_slower_than_the_cpu_is_pointed_out_and_a_wrong_result_never_wins(
     slow, fastest = speed_findings([cpu, gpu, wrong])
     assert "3.00 times slower" in slow and "on cuda, than on the CPU" in slow
     assert "the fastest is onnxruntime 1.0.0, on cpu: 2.00 ms" in fastest
-    assert "with config hasty, takes less time, but is mismatch" in fastest
+    assert "with config hasty, takes less time, but its status is mismatch" in fastest
 
 
 def test_a_run_compares_each_right_release_with_the_last_right_one(project):

@@ -61,7 +61,7 @@ def test_a_failure_that_follows_the_gpu_model_across_drivers(lab):
         (
             {"cpu_features": ["avx2", "fma"], "cpu": "Ryzen"},
             "follows the CPU's instruction set alone: it fails without fma, and passes with fma. "
-            "The two sides also differ in the CPU model.",
+            "The failing and passing machines also differ in the CPU model.",
         ),
         ({"change": in_environment(image_digest="sha256:abc")}, "follows the image alone"),
         ({"change": in_environment(packages={"numpy": "9"})}, "follows the packages alone"),
@@ -69,7 +69,7 @@ def test_a_failure_that_follows_the_gpu_model_across_drivers(lab):
         ({}, "machines that are alike in .* disagree. It fails on a, and passes on b."),
         (
             {"gpu": RTX, "driver": None},
-            "may follow the GPU model: .* Not recorded for every machine: the driver",
+            "may follow the GPU model: .* Some machines did not record the driver",
         ),
     ],
 )
@@ -81,7 +81,7 @@ def test_what_a_failure_follows(lab, other, expected):
 def test_a_failure_that_needs_two_factors_is_put_on_neither(lab):
     passing = lab.copy("b", gpu=P40, driver="550", right=True), lab.copy("c", gpu=RTX, right=True)
     words = lab.command("merge", lab.copy("a", gpu=P40), *passing).words
-    assert "follows no one factor: it fails on a, and passes on b and c." in words
+    assert "follows no single factor: it fails on a, and passes on b and c." in words
 
 
 @pytest.mark.parametrize("cpu", ["Xeon", "Ryzen"])
@@ -89,7 +89,7 @@ def test_sentences_borrow_nothing_from_another_machine(lab, cpu):
     lone = lab.copy("a", change=lambda cell: {} if cell["id"] == BROKEN else None)
     words = lab.command("merge", lone, lab.copy("b", cpu=cpu, right=True)).words
     assert "m is wrong in onnxruntime 1.19.0, on cpu (Xeon" in words
-    assert "It was right" not in words and "There it passes" not in words
+    assert "It passes in" not in words and "1.19.0 passes" not in words
 
 
 def test_two_images_on_one_host_are_both_shown(lab):

@@ -98,7 +98,7 @@ def test_a_break_is_bisected_and_an_outlived_known_entry_is_reported(project):
     finished = project.command("nightly", "--no-timing")
     assert (
         finished.code == 1
-        and "Bisected: 1.19.0 is the first that is mismatch, after 1.18.1." in finished.words
+        and "A bisection found that it changes to mismatch between 1.18.1 and 1.19.0." in finished.words
     )
     assert "(long gone) can be deleted" in finished.words
     project.folder = project.folder.rename(project.folder.with_name("moved"))

@@ -26,10 +26,7 @@ def test_the_shipped_matrix_shows_bugs_coming_and_going_and_stays_green(project)
         if cell["status"] != "error":
             assert 0 < cell["latency"]["median_ms"] <= cell["latency"]["p90_ms"]
     page = " ".join(project.command("report").out.split())
-    assert (
-        "It was right in 1.18.1, and is right again in 1.21.0. There it passes with config unoptimised."
-        in page
-    )
+    assert "It passes in 1.18.1, and again in 1.21.0. 1.19.0 and 1.20.1 pass with config unoptimised." in page
 
 
 def test_onnxruntime_tells_unsupported_from_error_with_a_reference_that_needs_the_third_voter(project):

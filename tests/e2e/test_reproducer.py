@@ -86,7 +86,7 @@ def test_the_issue_has_what_a_maintainer_asks_for(written):
     assert text.startswith("# Pad + AveragePool is wrong in onnxruntime 1.19.0 on cpu")
     wanted = (
         "weights",
-        "Broken in 1.19.0, fixed in 1.21.0",
+        "It broke in 1.19.0, and was fixed in 1.21.0",
         "| 1.18.1 ",
         "Pad_Fusion",
         "```mermaid",

@@ -1,1 +1,1 @@
-"""Comparisons that fit what an output is for. docs/comparing.md has their defaults."""
+"""Comparisons that suit an output's task, such as detection. docs/comparing.md has their defaults."""

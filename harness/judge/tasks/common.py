@@ -1,4 +1,4 @@
-"""What the comparisons share."""
+"""The argument that every task comparison takes, and the exception that any of them may raise."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ from harness.judge.tolerance import CHUNK, Context
 
 
 class CannotTell(Exception):
-    """The comparison does not fit the reference, or has nothing to compare. Its text says which."""
+    """The comparison does not fit the reference, or has nothing to compare. The message says which."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """Each comparison takes one, and returns what is wrong, or None."""
+    """The outputs that are judged together. A comparison takes one, and returns what is wrong or None."""
 
     lead: str
+    """The output that the comparison is set on."""
     comparison: Comparison
     actual: Mapping[str, Tensor]
     expected: Mapping[str, Tensor]
@@ -29,14 +30,17 @@ class Task:
 
     @property
     def pair(self) -> tuple[Tensor, Tensor]:
+        """Return the lead output's actual and expected tensors."""
         return self.actual[self.lead], self.expected[self.lead]
 
     def default(self, given: float | None, by_precision: tuple[float, float, float, float, float]) -> float:
-        """For f32, TF32, f16, bf16 and int8."""
+        """Return `given`, or else the default for the precision, from those for f32, TF32, f16, bf16 and
+        int8.
+        """
         return by_precision[PRECISIONS.index(self.context.precision)] if given is None else given
 
     def rows(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Both sides as vectors along the comparison's axis, some at a time."""
+        """Yield batches of actual and expected vectors, taken along the comparison's axis."""
         actual, expected = (np.moveaxis(np.atleast_1d(each), self.axis(), -1) for each in self.pair)
         actual, expected = (each.reshape(-1, each.shape[-1]) for each in (actual, expected))
         step = max(1, CHUNK // expected.shape[-1])
@@ -44,7 +48,10 @@ class Task:
             yield actual[start : start + step], expected[start : start + step]
 
     def axis(self) -> int:
-        """Unless one is given, the last that has a length: a classifier's may be followed by 1 x 1."""
+        """Return the axis that the user gave, or else the last one that is longer than 1.
+
+        A classifier's output may end in 1 x 1, so the very last axis would be a poor default.
+        """
         axis, shape = self.comparison.axis, self.pair[1].shape or (1,)
         if axis is None:
             return max((position for position, length in enumerate(shape) if length > 1), default=0)

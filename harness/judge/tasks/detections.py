@@ -1,4 +1,4 @@
-"""Detections, matched by label and overlap, in any order."""
+"""Compares detections, which are matched by label and overlap in any order."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from harness.domain.sources import BOXES, Comparison
 from harness.judge.tasks.common import CannotTell, Task
 
 THRESHOLD = 0.3
-MOST_OF_A_LABEL = 3000
+MAX_OF_A_LABEL = 3000
 HIGHEST_SCORE = 1.01
 SHORTEST_CUT_LIST = 20
 
 
 @dataclass(frozen=True)
 class Detections:
-    """Of one image, the best first. Boxes are corners."""
+    """The detections in one image, best first. Each box is `x1 y1 x2 y2`."""
 
     boxes: Tensor
     scores: Tensor
@@ -28,14 +28,16 @@ class Detections:
 
 
 def threshold_of(comparison: Comparison) -> float:
+    """Return the score that a detection must reach to count."""
     return THRESHOLD if comparison.threshold is None else comparison.threshold
 
 
 def compare_detections(task: Task) -> str | None:
+    """Describe the missed and extra detections, or return None if there are none."""
     threshold = threshold_of(task.comparison)
     slack = task.default(task.comparison.score_tolerance, (0.01, 0.05, 0.05, 0.15, 0.2))
     overlap = task.default(task.comparison.iou, (0.95, 0.9, 0.9, 0.8, 0.7))
-    # One that is just above the threshold on one side may be just below it on the other.
+    # A score that is just above the threshold on one side may be just below it on the other.
     right = decode(task.expected, task.lead, task.comparison, threshold - slack)
     _check_reading(right, task.comparison)
     try:
@@ -57,7 +59,10 @@ def compare_detections(task: Task) -> str | None:
 
 
 def _check_reading(right: list[Detections], comparison: Comparison) -> None:
-    """A reference that makes no sense was described wrongly, and would fail healthy results."""
+    """Raise CannotTell if the decoded reference makes no sense.
+
+    The user has then described the output wrongly, and correct results would fail.
+    """
     for each in right:
         inside_out = (each.boxes[:, 2:] < each.boxes[:, :2]).any(axis=1)
         if inside_out.sum() > len(each.boxes) / 10:
@@ -69,7 +74,10 @@ def _check_reading(right: list[Detections], comparison: Comparison) -> None:
 def decode(
     outputs: Mapping[str, Tensor], lead: str, comparison: Comparison, least: float
 ) -> list[Detections]:
-    """With a score for each class, every class that reaches `least` is a detection of its own."""
+    """Return each image's detections that score at least `least`.
+
+    If a box has a score for each class, every class that reaches `least` is a separate detection.
+    """
     table, columns = outputs[lead], comparison.columns or BOXES[comparison.format]
     if table.size == 0:
         table = (
@@ -82,13 +90,13 @@ def decode(
     images, count = math.prod(table.shape[:-2]), table.shape[-2]
     table = table.reshape(images, count, len(columns)).astype(np.float64)
 
-    def beside(column: str, name: str | None) -> Tensor | None:
+    def column_for(column: str, name: str | None) -> Tensor | None:
         if name is None:
             return table[..., columns.index(column), None] if column in columns else None
         tensor = outputs[name]
         if tensor.size == images * count:
             return tensor.reshape(images, count, 1)
-        # A score for each class, with the classes last or, as for ONNX's NMS, first.
+        # There may be a score for each class. The classes come last, or first as in ONNX's NMS.
         if (
             column == "score"
             and tensor.ndim > 1
@@ -99,7 +107,7 @@ def decode(
             return by_box.reshape(images, *by_box.shape[-2:])
         raise CannotTell(f"has {count} boxes, and '{name}' has shape {describe_shape(tensor.shape)}")
 
-    scores, labels = beside("score", comparison.scores), beside("label", comparison.labels)
+    scores, labels = column_for("score", comparison.scores), column_for("label", comparison.labels)
     if scores is None or scores.dtype.kind not in "iuf":
         raise CannotTell("has scores that are not numbers")
     scores, boxes, found = _activated(scores.astype(np.float64), comparison), _corners(table, columns), []
@@ -113,6 +121,7 @@ def decode(
 
 
 def _activated(scores: Tensor, comparison: Comparison) -> Tensor:
+    """Apply the activation to the scores, and rule out the background class."""
     from scipy.special import expit, softmax
 
     if comparison.activation is not None and scores.size:
@@ -138,21 +147,21 @@ def _corners(table: Tensor, columns: tuple[str, ...]) -> Tensor:
 def _unmatched(
     right: Detections, got: Detections, threshold: float, slack: float, overlap: float
 ) -> tuple[int, int]:
-    """How many on each side reach the threshold, and have no partner."""
+    """Count the detections that reach the threshold and have no match, in the reference and in the result."""
     from scipy.optimize import linear_sum_assignment
 
     lacking = [each.scores >= threshold for each in (right, got)]
     if len(right.scores) == len(got.scores) >= SHORTEST_CUT_LIST:
-        # Where a list of the best N ends, one may tie with another that did not make it.
+        # The last of the best N detections may tie with one that was cut off.
         at_cut = [np.isclose(each.scores, right.scores[-1], rtol=1e-3) for each in (right, got)]
         if at_cut[0].sum() == at_cut[1].sum() <= len(right.scores) // 10:
             lacking = [each & ~tied for each, tied in zip(lacking, at_cut, strict=True)]
     for label in np.unique(right.labels):
         ours, theirs = (np.flatnonzero(each.labels == label) for each in (right, got))
-        if max(ours.size, theirs.size) > MOST_OF_A_LABEL:
-            ours, theirs = ours[:MOST_OF_A_LABEL], theirs[:MOST_OF_A_LABEL]
+        if max(ours.size, theirs.size) > MAX_OF_A_LABEL:
+            ours, theirs = ours[:MAX_OF_A_LABEL], theirs[:MAX_OF_A_LABEL]
             if lacking[0][ours[-1]]:
-                raise CannotTell(f"has over {MOST_OF_A_LABEL} detections of one label; raise `threshold`")
+                raise CannotTell(f"has over {MAX_OF_A_LABEL} detections of one label; raise `threshold`")
         fits = _overlaps(right.boxes[ours], got.boxes[theirs]) >= overlap
         fits &= np.abs(right.scores[ours, None] - got.scores[theirs]) <= slack
         rows, columns = linear_sum_assignment(
@@ -164,7 +173,7 @@ def _unmatched(
 
 
 def _overlaps(first: Tensor, second: Tensor) -> Tensor:
-    """Intersection over union. A box with no area overlaps only its equal."""
+    """Return the intersection over union of every pair. A box with no area overlaps only an equal box."""
     a, b = first[:, None], second[None]
     with np.errstate(all="ignore"):
         shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)

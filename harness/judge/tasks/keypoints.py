@@ -1,4 +1,4 @@
-"""Keypoints, by how far each has moved: as coordinates, heatmaps, or SimCC's two vectors."""
+"""Compares keypoints by how far each has moved. They may be coordinates, heatmaps or SimCC vectors."""
 
 from __future__ import annotations
 
@@ -14,23 +14,27 @@ from harness.judge.tasks.common import CannotTell, Task
 THRESHOLD = 0.3
 HIGHEST_SCORE = 1.5
 PEAK_MOVES = 1.5
-"""A peak may tip into the next bin, on both axes."""
+"""A peak may move to the next bin on both axes, which is just under this distance."""
 
 
 @dataclass(frozen=True)
 class Keypoints:
+    """The decoded points, one in each row, with their scores if they have any."""
+
     points: Tensor
     scores: Tensor | None
     bins: tuple[int, int] | None = None
-    """The height and width of the grid, where they are peaks on one."""
+    """The height and width of the grid, if the points are peaks on a grid."""
     height_at: Callable[[Tensor], Tensor] | None = None
 
     def confident(self, comparison: Comparison, slack: float = 0.0) -> Tensor:
+        """Return a mask of the points whose score reaches the threshold plus `slack`."""
         threshold = THRESHOLD if comparison.threshold is None else comparison.threshold
         return np.ones(len(self.points), bool) if self.scores is None else self.scores >= threshold + slack
 
 
 def compare_keypoints(task: Task) -> str | None:
+    """Describe the keypoints that moved, were lost or were added, or return None if they match."""
     right, got = (decode(side, task.lead, task.comparison) for side in (task.expected, task.actual))
     is_guessed = task.comparison.columns is None and task.comparison.scores is None and right.bins is None
     if (
@@ -38,7 +42,7 @@ def compare_keypoints(task: Task) -> str | None:
         and right.scores is not None
         and not 0 <= right.scores.min() <= right.scores.max() <= HIGHEST_SCORE
     ):
-        raise CannotTell("has a third column that is no score; give `columns`, such as x y z")
+        raise CannotTell("has a third column that is not a score; give `columns`, such as x y z")
     fault, shape = _fault(right, got, task), task.pair[1].shape
     if (
         fault is None
@@ -68,7 +72,7 @@ def _fault(right: Keypoints, got: Keypoints, task: Task) -> str | None:
     distances = np.linalg.norm(got.points - right.points, axis=1)
     moved = seen & ~(distances <= allowed)
     if right.height_at is not None and right.scores is not None:
-        # Of two peaks as high as each other, either may win.
+        # If two peaks are equally high, either may be chosen.
         moved &= ~np.isclose(
             right.height_at(got.points.astype(int)), right.height_at(right.points.astype(int)), slack / 10
         )
@@ -85,7 +89,7 @@ def _fault(right: Keypoints, got: Keypoints, task: Task) -> str | None:
 
 
 def _lined_up(got: Keypoints, right: Keypoints, shape: tuple[int, ...]) -> Keypoints:
-    """With each image's people in the order of the reference's."""
+    """Return the keypoints with each image's people in the same order as in the reference."""
     from scipy.optimize import linear_sum_assignment
 
     rows = np.arange(len(got.points)).reshape(-1, *shape[-3:-1])
@@ -97,6 +101,7 @@ def _lined_up(got: Keypoints, right: Keypoints, shape: tuple[int, ...]) -> Keypo
 
 
 def decode(outputs: Mapping[str, Tensor], lead: str, comparison: Comparison) -> Keypoints:
+    """Read the keypoints from SimCC vectors, from heatmaps or from rows of coordinates."""
     tensor = outputs[lead]
     if tensor.ndim < 2 or tensor.dtype.kind not in "iuf":
         raise CannotTell(f"has shape {describe_shape(tensor.shape)}, and holds no keypoints")

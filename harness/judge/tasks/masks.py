@@ -1,4 +1,4 @@
-"""Masks, by the overlap of each class or instance."""
+"""Compares masks by the overlap of each class or instance."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from harness.judge.tasks.common import CannotTell, Task
 from harness.judge.tolerance import CHUNK
 
 EDGE_PIXELS = 2
-"""However small a mask is, this many of its pixels may tip."""
+"""This many pixels of a mask may always differ, however small the mask is."""
 SLACK = 0.01
 
 
 def compare_masks(task: Task) -> str | None:
+    """Describe the masks that overlap their reference too little, or return None if none does."""
     least = task.default(task.comparison.min, (0.99, 0.98, 0.98, 0.93, 0.85))
     areas = [each for actual, expected in _label_maps(task) for each in _areas(actual, expected)]
     low = [
@@ -31,10 +32,13 @@ def compare_masks(task: Task) -> str | None:
 
 
 def _label_maps(task: Task) -> Iterator[tuple[Tensor, Tensor]]:
-    """One plane at a time. Label 0 is the background, unless the classes come from an axis."""
+    """Yield the actual and expected labels of each plane.
+
+    Label 0 is the background, unless the classes come from an axis.
+    """
     actual, expected = task.pair
     if expected.dtype.kind not in "biuf":
-        raise CannotTell("is no mask")
+        raise CannotTell("is not a mask")
     if task.comparison.axis is not None:
         actual, expected = (each.argmax(task.axis()) + 1 for each in task.pair)
     threshold = None if task.comparison.axis is not None else _threshold(expected, task.comparison.threshold)
@@ -44,7 +48,7 @@ def _label_maps(task: Task) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def _threshold(expected: Tensor, given: float | None) -> float | None:
-    """None for labels."""
+    """Return the value above which a pixel is in the mask, or None if the values are labels."""
     if given is not None or expected.dtype.kind != "f":
         return given
     low, high = expected.min(), expected.max()
@@ -60,7 +64,7 @@ def _threshold(expected: Tensor, given: float | None) -> float | None:
 
 
 def _areas(actual: Tensor, expected: Tensor) -> list[tuple[int, int]]:
-    """For each label, the intersection and the union."""
+    """Return the areas of the intersection and the union for each label."""
     shared: dict[int, int] = {}
     total: dict[int, int] = {}
     for start in range(0, expected.size, CHUNK):

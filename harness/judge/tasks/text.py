@@ -1,4 +1,4 @@
-"""Text, by its character error rate."""
+"""Compares text or tokens by their edit distance."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ SHOWN = 60
 
 
 def compare_text(task: Task) -> str | None:
+    """Quote the first difference if the error rate is too high, or else return None."""
     from rapidfuzz.distance import Levenshtein
 
     actual, expected = task.pair
@@ -28,7 +29,7 @@ def compare_text(task: Task) -> str | None:
 
 
 def _sequence(tensor: Tensor) -> str | list[int]:
-    """How a text is split into lines, and its spacing, are left out of it."""
+    """Return the tokens, or the text with its spacing and line breaks normalised."""
     if tensor.dtype.kind != "U" and tensor.size:
         return list(tensor.reshape(-1).tolist())
     return unicodedata.normalize("NFC", " ".join(" ".join(map(str, tensor.flat)).split()))

@@ -1,4 +1,4 @@
-"""Embeddings, by their direction, and classifiers, by their best classes."""
+"""Compares embeddings by their direction, and classifiers by their best classes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ NOISE = 1e-6
 
 
 def compare_cosine(task: Task) -> str | None:
+    """Describe the vectors that point in another direction, or return None if none does."""
     if task.pair[1].dtype.kind not in "fiu":
         raise CannotTell("holds no vectors")
     least = task.default(task.comparison.min, (0.9999, 0.999, 0.999, 0.99, 0.95))
@@ -23,19 +24,22 @@ def compare_cosine(task: Task) -> str | None:
 
 
 def _cosines(actual: Tensor, expected: Tensor) -> Tensor:
-    """Of the finite elements. Where the others are is checked beforehand."""
+    """Return the cosine of each pair of rows over their finite elements. The others were checked earlier."""
     first, second = (
         np.where(np.isfinite(expected), each, 0).astype(np.float64) for each in (actual, expected)
     )
     lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    # Noise has no direction.
+    # A vector of rounding noise has no direction, and matches a reference of zeros.
     both_zero = (np.abs(first).max(axis=1) <= NOISE) & ~second.any(axis=1)
     cosines = (first * second).sum(axis=1) / np.where(lengths > 0, lengths, 1)
     return np.asarray(np.where(lengths > 0, cosines, both_zero))
 
 
 def compare_top_k(task: Task) -> str | None:
-    """Scores must rank alike, but for near ties. A list of indices must hold the same ones, in any order."""
+    """Describe the rows whose best `k` differ, or return None if none does.
+
+    Scores must rank alike, except for near ties. Lists of indices must hold the same ones, in any order.
+    """
     if task.pair[1].dtype.kind not in "fiu":
         raise CannotTell("holds neither scores nor indices")
     is_scores = task.pair[1].dtype.kind == "f"
@@ -46,7 +50,7 @@ def compare_top_k(task: Task) -> str | None:
             got, right = (np.argsort(-each, axis=1, kind="stable")[:, :k] for each in (actual, expected))
             best, chosen = (np.take_along_axis(expected, each, 1).astype(np.float64) for each in (right, got))
             is_off = ~np.isclose(chosen, best, tolerance.rtol, tolerance.atol, equal_nan=True)
-            # One value everywhere ranks as a tie, and would agree with any flat reference.
+            # A constant row ranks as one long tie, and would otherwise match any nearly flat reference.
             is_off |= ((actual == actual[:, :1]).all(1) & ~(expected == expected[:, :1]).all(1))[:, None]
         else:
             got, right = actual[:, :k], expected[:, :k]

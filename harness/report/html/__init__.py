@@ -1,1 +1,1 @@
-"""The report as one HTML file. Python lays out the data, and the scripts in `assets/` draw it."""
+"""Renders a run as one HTML file. Python prepares the data, and the scripts in `assets/` draw it."""

@@ -1,4 +1,4 @@
-"""The logs and pictures that go into the page, within a budget."""
+"""Reads the logs and pictures that are embedded in the page, within a size budget."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 @dataclass
 class Attached:
+    """One cell's logs and base64 pictures by file name, and a sentence for each file that was left out."""
+
     logs: dict[str, str] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
@@ -30,7 +32,7 @@ class _NoRoom(Exception):
 
 
 class _Budget:
-    """The page stores equal contents once, so they are charged once."""
+    """Counts the bytes that were embedded. The page stores equal contents once, so they are counted once."""
 
     def __init__(self, room: int) -> None:
         self._room = room
@@ -46,7 +48,7 @@ class _Budget:
 
 
 def attachments(run_folder: str, cells: Iterable[CellResult]) -> dict[str, Attached]:
-    """By cell id. The cells that come first are served first."""
+    """Return the attachments by cell id. Earlier cells have the first claim on the budget."""
     root = Path(os.path.realpath(run_folder))
     logs, pictures = _Budget(ALL_LOGS_BYTES), _Budget(ALL_PICTURES_BYTES)
     found = {}
@@ -70,7 +72,10 @@ def attachments(run_folder: str, cells: Iterable[CellResult]) -> dict[str, Attac
 
 
 def _inside(root: Path, folder: str, name: str) -> Path:
-    """A run may come from someone else, and its report may be published."""
+    """Return the path of a file, which must be inside the run's folder.
+
+    A run may come from someone else and its report may be published, so it must not expose other files.
+    """
     path = Path(os.path.realpath(root / folder / name))
     if not path.is_relative_to(root) or not path.is_file():
         raise FileNotFoundError(name)
@@ -78,6 +83,7 @@ def _inside(root: Path, folder: str, name: str) -> Path:
 
 
 def _log_ends(path: Path) -> bytes:
+    """Return the start and the end of a log, with a note of how much lay between."""
     skipped = path.stat().st_size - LOG_START_BYTES - LOG_END_BYTES
     with path.open("rb") as file:
         start = file.read(LOG_START_BYTES)

@@ -1,4 +1,4 @@
-"""What each of a run's cells gave on the earlier nights. Latency is not kept: nights can't be compared."""
+"""Collects each cell's status in the earlier runs. Times are left out, since they can't be compared."""
 
 from __future__ import annotations
 
@@ -9,33 +9,37 @@ from pathlib import PurePath
 
 from harness.domain.results import CellResult, Run
 from harness.domain.status import STATUSES
-from harness.report.html.tables import row_name
+from harness.report.pivot import row_name
 
 ABSENT = "."
 
 
 @dataclass(frozen=True)
 class Night:
+    """One run in the history."""
+
     name: str
     started: str
     finished: bool
 
 
 @dataclass
-class Track:
+class CellHistory:
+    """The history of one cell."""
+
     statuses: str
-    """A letter for each night: `a` for the first of STATUSES and so on, in upper case if it was known."""
+    """One letter for each run: `a` for the first of STATUSES, and so on. A known failure is upper case."""
     releases: list[tuple[int, str]]
-    """The first night of each release that it stood for."""
+    """Each release that the cell resolved to, after the index of the first run in which it did."""
 
 
-def follow(run: Run, history: Iterable[Run]) -> tuple[list[Night], list[Track]]:
-    """The nights, ending with this run, and a track for each of its cells."""
+def cell_histories(run: Run, history: Iterable[Run]) -> tuple[list[Night], list[CellHistory]]:
+    """Return the runs, ending with this one, and the history of each of this run's cells."""
     nights: list[Night] = []
-    tracks = [Track("", []) for _ in run.cells]
+    tracks = [CellHistory("", []) for _ in run.cells]
     keys = [((cell.series, row_name(cell)), (cell.series, cell.version or "")) for cell in run.cells]
     for night in chain((each for each in history if each.folder != run.folder), [run]):
-        # By the name as typed first, since `latest` is another release, and another id, from night to night.
+        # The version as typed is tried first, because the release and id of `latest` change between runs.
         by_name = {(cell.series, row_name(cell)): cell for cell in night.cells}
         by_version = {(cell.series, cell.version): cell for cell in night.cells if cell.version}
         for track, (name, version) in zip(tracks, keys, strict=True):
@@ -44,7 +48,7 @@ def follow(run: Run, history: Iterable[Run]) -> tuple[list[Night], list[Track]]:
     return nights, tracks
 
 
-def _extend(track: Track, cell: CellResult | None) -> None:
+def _extend(track: CellHistory, cell: CellResult | None) -> None:
     if cell is None:
         track.statuses += ABSENT
         return

@@ -1,4 +1,4 @@
-"""Data as compact JSON that is safe inside a script element."""
+"""Encodes data as compact JSON that is safe inside a script element."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from harness.report.text import printable
 
 
 def packed(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Records with the same keys, as rows of positions in one list of values, since most values repeat."""
+    """Encode records with equal keys as rows of indices into one list of values, since most values repeat."""
     positions: dict[str, int] = {}
     values: list[Any] = []
 
@@ -33,11 +33,13 @@ def packed(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def script_json(data: Any) -> str:
+    """Return the data as JSON that can stand inside a script element."""
     # With no `<` at all, nothing can close the element or open a comment.
     return json.dumps(_plain(data), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def clean(text: str) -> str:
+    """Remove control characters from the text, keeping its lines and indentation."""
     return text if text.isprintable() else printable(text.expandtabs(4))
 
 

@@ -1,4 +1,4 @@
-"""One self-contained file: the template, with its style, scripts and data inlined."""
+"""Fills the page's template, with its style, scripts and data inlined so that the file stands alone."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from harness.report.html.payload import payload
 from harness.report.run_formats import RenderOptions
 from harness.report.text import counted
 
-# They become one module, in this order.
+# These scripts are joined into one module, in this order.
 SCRIPTS = ("elements", "cells", "grid", "latency", "history", "panel", "filters", "main")
-MOST_CHANGES = 300
+MAX_CHANGES = 300
 
 
 def render_html(run: Run, options: RenderOptions) -> Iterator[str]:
@@ -34,7 +34,7 @@ def render_html(run: Run, options: RenderOptions) -> Iterator[str]:
 
 
 def html_page(run: Run, history: Iterable[Run] = (), diff: Diff | None = None) -> str:
-    """`history` is the earlier runs of the same source, oldest first. It is read once."""
+    """Return the page. `history` has the earlier runs of the same source, oldest first. It is read once."""
     changes = sorted(diff.changes if diff else [], key=lambda change: not change.regression)
     data = payload(run, history, changes)
     style, script = _asset("style.css"), "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
@@ -58,7 +58,7 @@ def html_page(run: Run, history: Iterable[Run] = (), diff: Diff | None = None) -
         counts={status: counts[status] for status in STATUSES if counts[status]},
         diff=diff,
         changes=[
-            (each, change_sentence(each), positions.get(each.id or "")) for each in changes[:MOST_CHANGES]
+            (each, change_sentence(each), positions.get(each.id or "")) for each in changes[:MAX_CHANGES]
         ],
         fixed_known=list(dict.fromkeys([*run.header.fixed_known, *(diff.fixed_known if diff else [])])),
         has_history=len(data["nights"]) > 1,
@@ -70,11 +70,12 @@ def html_page(run: Run, history: Iterable[Run] = (), diff: Diff | None = None) -
         style_hash=Markup(_hash(style)),
         script_hash=Markup(_hash(script)),
     )
-    # In ASCII it is right whatever encoding stdout has. The style and scripts are written in ASCII.
+    # ASCII stays correct whatever encoding stdout has. The style and scripts are ASCII already.
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _verdict(run: Run, diff: Diff | None) -> str:
+    """Return the page's headline."""
     if run.header.finished is None:
         return "The run did not finish"
     # A regression need not be a failure: a cell may have become slower, or unsupported.
@@ -89,6 +90,7 @@ def _asset(name: str) -> str:
 
 
 def _hash(source: str) -> str:
+    """Return the hash by which the Content Security Policy allows an inline style or script."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 

@@ -1,4 +1,4 @@
-"""Everything that the page's scripts draw from."""
+"""Gathers the data that the page's scripts draw."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from harness.domain.results import Run
 from harness.domain.status import FAILURES, STATUSES
 from harness.report.changes import change_sentence
 from harness.report.html.attachments import attachments
-from harness.report.html.history import follow
+from harness.report.html.history import cell_histories
 from harness.report.html.packing import packed
 from harness.report.html.tables import tables
 from harness.report.rerun import run_command, selections
 
 
 def payload(run: Run, history: Iterable[Run], changes: Sequence[Change]) -> dict[str, Any]:
+    """Return the cells, tables, history and attachments that are embedded in the page as JSON."""
     unexpected = {cell.id for cell in run.unexpected}
     urgent = unexpected | {change.id for change in changes if change.regression and change.id}
     changed: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
@@ -30,9 +31,9 @@ def payload(run: Run, history: Iterable[Run], changes: Sequence[Change]) -> dict
                 "differences": change.differences,
             }
         )
-    by_need = sorted(run.cells, key=lambda cell: (cell.id not in urgent, cell.status not in FAILURES))
-    attached = attachments(run.folder, by_need)
-    nights, tracks = follow(run, history)
+    by_priority = sorted(run.cells, key=lambda cell: (cell.id not in urgent, cell.status not in FAILURES))
+    attached = attachments(run.folder, by_priority)
+    nights, tracks = cell_histories(run, history)
     records = (
         {
             **cell.model_dump(exclude={"key"}),

@@ -1,17 +1,19 @@
-"""Where each cell stands: a table for each case and block, of releases by devices."""
+"""Lays out the page's version-by-device tables, one for each case and block."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness import versions
 from harness.domain.results import CellResult, Run
+from harness.report.machine_labels import grouped
+from harness.report.pivot import release_rows, row_name, table_captions, table_title
 
 
 @dataclass(frozen=True)
 class Column:
+    """One device of one machine."""
+
     device: str
     hardware: str | None
     machine: str | None
@@ -19,49 +21,56 @@ class Column:
 
 @dataclass(frozen=True)
 class Row:
+    """One release with one config."""
+
     version: str
     config: str
     cells: list[int | None]
-    """For each column, a position in the run's cells."""
+    """For each column, the index of its cell among the run's cells, or None if it has no cell."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """The table of one case and block."""
+
     title: str
     captions: list[str]
     columns: list[Column]
     rows: list[Row]
 
 
-def row_name(cell: CellResult) -> str:
-    """The version as typed, since `1.20` may be one patch on the CPU and another on the GPU."""
-    return cell.version if cell.version and versions.is_range(cell.requested) else cell.requested
-
-
 def tables(run: Run, urgent: Collection[str]) -> list[Table]:
-    """Those that hold a cell whose id is in `urgent` come first."""
-    groups: dict[tuple[str, str], dict[int, CellResult]] = defaultdict(dict)
-    for position, cell in enumerate(run.cells):
-        groups[cell.case, cell.block][position] = cell
-    ordered = sorted(groups.values(), key=lambda group: all(cell.id not in urgent for cell in group.values()))
-    return [_table(run, group) for group in ordered]
+    """Return a table for each case and block. Tables with a cell whose id is in `urgent` come first."""
+    cells = list(run.cells)
+    positions = {cell.id: position for position, cell in enumerate(cells)}
+    groups = grouped(cells, lambda cell: (cell.case, cell.block)).values()
+    ordered = sorted(groups, key=lambda group: all(cell.id not in urgent for cell in group))
+    return [_table(run, group, positions) for group in ordered]
 
 
-def _table(run: Run, group: dict[int, CellResult]) -> Table:
-    cells = list(group.values())
+def _table(run: Run, cells: Sequence[CellResult], positions: Mapping[str, int]) -> Table:
+    def column_of(cell: CellResult) -> tuple[str, str | None]:
+        return cell.device, cell.machine
+
+    # Merged runs may hold two releases under one name. The second gets its own row, so that both are shown.
+    same_place = grouped(cells, lambda cell: (cell.config, row_name(cell), column_of(cell))).values()
+    displaced = {cell.id for group in same_place for cell in group[1:]}
+
+    def row_of(cell: CellResult) -> tuple[str, str]:
+        return cell.config, cell.id if cell.id in displaced else row_name(cell)
+
+    columns = grouped(sorted(cells, key=lambda cell: cell.device != "cpu"), column_of)
+    rows = [
+        Row(row.version, row.config, [positions[column[0].id] if column else None for column in row.columns])
+        for row in release_rows(cells, row_of, column_of, list(columns))
+    ]
     first = cells[0]
-    by_column: dict[tuple[str, str | None], list[CellResult]] = defaultdict(list)
-    for cell in sorted(cells, key=lambda cell: cell.device != "cpu"):
-        by_column[cell.device, cell.machine].append(cell)
-    label = first.block if first.block == first.framework else f"{first.block} ({first.framework})"
-    columns = [_column(run, each) for each in by_column.values()]
-    return Table(f"{first.case} on {label}", _captions(run, cells), columns, _rows(group, list(by_column)))
-
-
-def _captions(run: Run, cells: Sequence[CellResult]) -> list[str]:
-    references = dict.fromkeys(f"Reference: {cell.reference}" for cell in cells if cell.reference)
-    case = run.header.cases.get(cells[0].case)
-    return [f"{line[:1].upper()}{line[1:]}." for line in (*references, *(case.notes if case else ()))]
+    return Table(
+        table_title(first.case, first.block, first.framework),
+        table_captions(cells, run.header.cases.get(first.case)),
+        [_column(run, column) for column in columns.values()],
+        rows,
+    )
 
 
 def _column(run: Run, cells: Sequence[CellResult]) -> Column:
@@ -70,17 +79,3 @@ def _column(run: Run, cells: Sequence[CellResult]) -> Column:
     if hardware is None and first.device == "cpu":
         hardware = run.machine_of(first).cpu
     return Column(first.device, hardware, first.machine)
-
-
-def _rows(group: dict[int, CellResult], columns: Sequence[tuple[str, str | None]]) -> list[Row]:
-    slots: dict[tuple[str, str], list[int | None]] = defaultdict(lambda: [None] * len(columns))
-    for position, cell in group.items():
-        column, key = columns.index((cell.device, cell.machine)), (cell.config, row_name(cell))
-        # Merged runs may hold two releases under one name, and neither may hide the other.
-        slots[key if slots[key][column] is None else (cell.config, cell.id)][column] = position
-    rows = []
-    for (config, _), positions in slots.items():
-        cells = [group[position] for position in positions if position is not None]
-        rows.append(Row(next((c.version for c in cells if c.version), cells[0].requested), config, positions))
-    configs = {config: rank for rank, config in enumerate(dict.fromkeys(row.config for row in rows))}
-    return sorted(rows, key=lambda row: (configs[row.config], versions.sort_key(row.version)))

@@ -1,1 +1,1 @@
-"""Joining runs into one. docs/merging.md gives the rules."""
+"""Joins several runs into one. docs/merging.md gives the rules."""

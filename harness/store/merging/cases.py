@@ -1,4 +1,4 @@
-"""Making sure that one case name means one model, with the same inputs, in every run."""
+"""Checks that a case's name means the same model and inputs in every run that is merged."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ SHOWN_DIGITS = 12
 
 
 def shared_cases(sources: Sequence[PortableRun]) -> dict[str, CaseInfo]:
+    """Return the merged run's record of each case. Raise BadInput if the runs disagree about one."""
     holders: dict[str, list[PortableRun]] = defaultdict(list)
     origins: dict[str, set[Origin]] = defaultdict(set)
     for source in sources:
-        # A case that could not be read has no record, and no verdict that could be misplaced.
+        # A case that could not be read has no record. It has no verdict either, so it needs no check.
         recorded = source.run.header.cases
         for name in {
             cell.case for cell in source.run.cells if cell.case in recorded or cell.status != "unavailable"
@@ -33,13 +34,13 @@ def shared_cases(sources: Sequence[PortableRun]) -> dict[str, CaseInfo]:
             origins[cell.case].add(source.origins[cell.id])
     cases = {}
     for name, runs in sorted(holders.items()):
-        silent = [each for each in runs if name not in each.run.header.cases]
-        if not silent:
+        unrecorded = [each for each in runs if name not in each.run.header.cases]
+        if not unrecorded:
             cases[name] = _agreed(name, runs)
         elif len(origins[name]) > 1 and len(runs) > 1:
-            other = next(each for each in runs if each is not silent[0])
+            other = next(each for each in runs if each is not unrecorded[0])
             cause = (
-                f"{silent[0].label} does not record the model and inputs of case '{name}', "
+                f"{unrecorded[0].label} does not record the model and inputs of case '{name}', "
                 f"so they can't be checked against {other.label}"
             )
             raise BadInput(cause, "Finish that run with `infermatrix run --resume`.")
@@ -47,6 +48,7 @@ def shared_cases(sources: Sequence[PortableRun]) -> dict[str, CaseInfo]:
 
 
 def _agreed(name: str, runs: Sequence[PortableRun]) -> CaseInfo:
+    """Return one record for a case whose hashes are equal in all the runs, with the notes of them all."""
     infos = [each.run.header.cases[name] for each in runs]
     for other, info in zip(runs, infos, strict=True):
         if info.hashes != infos[0].hashes:

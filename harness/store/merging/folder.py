@@ -1,4 +1,4 @@
-"""Writing the merged run."""
+"""Writes the folder of a merged run."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import harness
 from harness.domain.results import CellResult, HostInfo, Run, RunHeader
 from harness.errors import BadInput
 from harness.files import hash_values, write_atomically
+from harness.log import log_duration
 from harness.store.merging.cases import shared_cases
 from harness.store.merging.cells import Candidate, candidates_of, merged_cells
 from harness.store.portable import ORIGINS, ORIGINS_FILE, PortableRun, Warn
@@ -18,6 +19,7 @@ from harness.store.writer import new_run_folder, now
 
 
 def merge_runs(sources: Sequence[PortableRun], results: Path, warn: Warn) -> Run:
+    """Merge the runs into a new folder in `results`, and return the new run. A failure leaves no folder."""
     candidates = [each for source in sources for each in candidates_of(source)]
     if not candidates:
         raise BadInput("these runs hold no cell", "Finish them with `infermatrix run --resume`.")
@@ -26,7 +28,7 @@ def merge_runs(sources: Sequence[PortableRun], results: Path, warn: Warn) -> Run
     names = sorted({name for each in sources for name in each.run.header.merged_from or [each.name]})
     header = RunHeader(
         infermatrix=harness.__version__,
-        # No matrix has this path, so nothing takes the merged run for one of its own.
+        # No matrix has this path, so neither `--resume` nor `nightly` will build on the merged run.
         source=f"merged:{hash_values(names)[:8]}",
         started=min(each.run.header.started for each in sources),
         finished=now(),
@@ -39,7 +41,8 @@ def merge_runs(sources: Sequence[PortableRun], results: Path, warn: Warn) -> Run
     )
     folder = new_run_folder(results)
     try:
-        _write(folder, header, kept)
+        with log_duration("merged %d of %d cells into %s", len(kept), len(candidates), folder):
+            _write(folder, header, kept)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -47,10 +50,10 @@ def merge_runs(sources: Sequence[PortableRun], results: Path, warn: Warn) -> Run
 
 
 def _machines(candidates: Sequence[Candidate]) -> dict[str, HostInfo]:
-    """Of the hosts that share a key, the first by name stands for all."""
+    """Describe each machine key by the first host, by name, that has it."""
     machines: dict[str, HostInfo] = {}
     for each in sorted(candidates, key=lambda each: (each.machine.name, each.origin.recency)):
-        machines.setdefault(each.slot.question.machine, each.machine)
+        machines.setdefault(each.key.planned.machine, each.machine)
     return dict(sorted(machines.items()))
 
 
@@ -62,5 +65,5 @@ def _write(folder: Path, header: RunHeader, kept: Sequence[tuple[CellResult, Can
                 shutil.copyfile(path, target / path.name)
         (target / CELL_FILE).write_text(cell.model_dump_json(indent=1), encoding="utf-8")
     (folder / ORIGINS_FILE).write_bytes(ORIGINS.dump_json({cell.id: each.origin for cell, each in kept}))
-    # Last, since a folder with no header is no run.
+    # The header is written last, because a folder counts as a run only once it has one.
     write_atomically(folder / HEADER_FILE, header.model_dump_json(indent=1, by_alias=True))

@@ -1,4 +1,4 @@
-// The run's data, and the words and signs for a cell.
+// Unpacks the run's data, and gives the words and signs that describe a cell.
 
 const data = JSON.parse(byId("data").textContent);
 const cells = data.cells.rows.map((row, position) => ({
@@ -60,13 +60,13 @@ function seriesWords(cell) {
   return commas(cell.device, cell.config !== "default" && `config ${cell.config}`, where);
 }
 
-// A wrong answer is not a fast one, so a verdict needs a right result on both sides.
-function isFairRace(cell, change) {
+// The speed of a wrong result means nothing, so a speed verdict needs both cells to pass.
+function bothPassed(cell, change) {
   return cell.status === "pass" && (cellsById.get(change.against)?.status ?? "pass") === "pass";
 }
 
 function speedVerdict(cell) {
   const change = cell.latency?.versus_previous;
-  const isClear = change && ["slower", "faster"].includes(change.verdict) && isFairRace(cell, change);
+  const isClear = change && ["slower", "faster"].includes(change.verdict) && bothPassed(cell, change);
   return isClear ? `${change.verdict} \u00d7${change.ratio.toFixed(2)}` : null;
 }

@@ -1,4 +1,4 @@
-// Making elements. Text only ever enters the page as a text node or an attribute, never as markup.
+// Creates elements. Text only ever enters the page as a text node or an attribute, never as markup.
 
 const byId = (id) => document.getElementById(id);
 const isGiven = (value) => value !== null && value !== undefined && value !== false && value !== "";

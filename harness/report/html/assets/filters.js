@@ -1,4 +1,4 @@
-// Which cells the form lets through.
+// Decides which cells match the filters in the form.
 
 function searchText(cell) {
   cell.searchText ??= [cell.id, cell.version, cell.requested, cell.framework, cell.hardware, cell.status]

@@ -1,4 +1,4 @@
-// The version-by-device table, and moving about it by keyboard.
+// Draws the version-by-device table, and lets the keyboard move around it.
 
 function marks(cell, row) {
   const hasFlag = (state) => cell.flags.some((flag) => flag.state === state);
@@ -46,7 +46,7 @@ function addRow(body, ...contents) {
   if (body.rows.length === 1) row.querySelector("button")?.setAttribute("tabindex", 0);
 }
 
-// Like the other views, it yields how many cells it has just drawn, so that drawing can stop and go on.
+// Like the other views, this yields the number of cells in each row, so that drawing can pause and resume.
 function* drawGrid(section, table, isShown) {
   const rows = table.rows.filter((row) => row.cells.some(isShown));
   const columns = [...table.columns.keys()].filter((column) => rows.some((row) => isShown(row.cells[column])));

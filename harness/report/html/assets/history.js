@@ -1,4 +1,4 @@
-// Each series' status, night by night.
+// Draws each cell's status in each of the earlier runs.
 
 function onNight(cell, night) {
   const letter = cell.nights[night];
@@ -17,7 +17,7 @@ function nightCell(cell, night) {
   return html("td", { title: words, "aria-label": words, class: found.isNewRelease && "new-release" }, mark);
 }
 
-// Newest first, so that tonight is in sight on a narrow screen.
+// The newest run comes first, so that it is visible on a narrow screen.
 const nightsShown = [...data.nights.keys()].reverse();
 
 function historyTable(label) {

@@ -1,4 +1,4 @@
-// Latency by release: a chart for each series, on an axis that starts at zero.
+// Draws a chart of latency by release for each series, on an axis that starts at zero.
 
 const CHART = { width: 420, left: 92, right: 256, row: 24, axis: 22, longestLabel: 11 };
 

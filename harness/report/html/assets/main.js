@@ -1,4 +1,4 @@
-// Drawing the chosen view a batch at a time, so that a large run opens as quickly as a small one.
+// Draws the chosen view a batch at a time, so that a large run opens as quickly as a small one.
 
 const BATCH_CELLS = 500;
 const VIEWS = {
@@ -14,7 +14,7 @@ const VIEWS = {
     noun: "timed cells",
     guide:
       "A dot is the median, a bar its 99% interval, and a tick one round. A cross is a wrong result, whose time " +
-      'counts for nothing. Only "slower" and "faster" are verdicts, against the previous release.',
+      'does not count. Only "slower" and "faster" are verdicts, against the previous release.',
   },
   history: {
     draw: drawHistory,

@@ -1,4 +1,4 @@
-// Everything about one cell: beside the tables, or over them on a narrow screen.
+// Draws the panel with one cell's details. It opens beside the tables, or over them on a narrow screen.
 
 const panel = byId("panel");
 const NEIGHBOURS = 6;
@@ -65,7 +65,7 @@ function speedWords(cell, change) {
   if (!change) return null;
   const other = cellsById.get(change.against);
   const against = other ? `${releaseOf(other)} on ${other.device}` : change.against;
-  if (!isFairRace(cell, change)) return `no verdict against ${against}: one of the two did not pass`;
+  if (!bothPassed(cell, change)) return `no verdict against ${against}: one of the two did not pass`;
   const interval = isGiven(change.low) && isGiven(change.high) && `99% interval ${change.low.toFixed(2)} to ${change.high.toFixed(2)}`;
   const ratio = `${change.ratio.toFixed(2)} times the time of ${against}`;
   return `${change.verdict}: ${commas(ratio, interval, `${change.rounds} rounds`)}`;

@@ -1,1 +1,1 @@
-"""Models and tensors: reading, checking and generating them."""
+"""This package reads, checks and generates the models and tensors of a case."""

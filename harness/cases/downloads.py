@@ -1,4 +1,8 @@
-"""Files named as `https://HOST/PATH#sha256=DIGEST`. Only what matches its digest enters the cache."""
+"""Download a model's files from a URL or from the Hugging Face Hub into the cache.
+
+A URL is written `https://HOST/PATH#sha256=DIGEST`, and only a file that matches its digest enters the cache.
+A file on the Hub is written `hf://OWNER/REPOSITORY[@REVISION]/PATH`.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from urllib.parse import unquote, urlsplit
 from harness.domain.plan import shown_address
 from harness.errors import BadInput
 from harness.files import hash_files, hash_values
+from harness.log import LOG, log_duration
 
 TIMEOUT_S = (10.0, 60.0)
 
@@ -22,6 +27,7 @@ WEIGHTS_SUFFIXES = {".xml": ".bin", ".pdmodel": ".pdiparams", ".json": ".pdipara
 
 
 def digest_in(address: str) -> str:
+    """Return the SHA-256 digest that ends a URL, or raise BadInput if there is none."""
     match = re.fullmatch(r"sha256=([0-9a-fA-F]{64})", urlsplit(address).fragment)
     if match is None:
         hint = "Give the 64 digits that `sha256sum` prints, as `sha256:` beside `model` or as #sha256=DIGEST."
@@ -30,6 +36,10 @@ def digest_in(address: str) -> str:
 
 
 def fetch(address: str, folder: Path) -> Path:
+    """Download a URL into `folder` and return the file's path.
+
+    A file that is already there and matches the digest is reused.
+    """
     digest, name = digest_in(address), PurePosixPath(unquote(urlsplit(address).path)).name
     if name in ("", "..") or "\0" in name:
         raise BadInput(
@@ -37,29 +47,47 @@ def fetch(address: str, folder: Path) -> Path:
         )
     path = folder / name
     if path.is_file() and hash_files([path]) == digest:
+        LOG.info("reused %s from the cache", name)
         return path
     folder.mkdir(parents=True, exist_ok=True)
-    # It has no name until it is whole, so that even a kill leaves nothing.
-    with tempfile.TemporaryFile(dir=folder) as draft:
-        if (found := _download(address, draft)) != digest:
+    # The file has no name until it is complete, so a killed run leaves no partial download.
+    with (
+        log_duration("downloaded %s from %s", name, urlsplit(address).hostname),
+        tempfile.TemporaryFile(dir=folder) as unnamed,
+    ):
+        if (found := _download(address, unnamed)) != digest:
             cause = f"{shown_address(address)} has the SHA-256 {found}, not {digest}"
             raise BadInput(
                 cause, "The file has changed, or was cut short. Check the address and the checksum."
             )
-        _give_name(draft, path)
+        _copy_into_place(unnamed, path)
     return path
 
 
 def _download(address: str, file: IO[bytes]) -> str:
+    """Write the body of a URL to `file`, and return its SHA-256 digest."""
     import requests
+    from requests.adapters import HTTPAdapter
+    from urllib3 import Retry
 
+    # The last answer is returned, so that its status can be shown. Retry-After could stall a run for hours.
+    retries = Retry(
+        total=2,
+        backoff_factor=0.3,
+        status_forcelist=(429, 500, 502, 503, 504),
+        raise_on_status=False,
+        respect_retry_after_header=False,
+    )
     digest = hashlib.sha256()
     try:
-        with requests.get(address, stream=True, timeout=TIMEOUT_S) as response:
-            response.raise_for_status()
-            for block in response.iter_content(1 << 20):
-                digest.update(block)
-                file.write(block)
+        with requests.Session() as session:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=retries))
+            with session.get(address, stream=True, timeout=TIMEOUT_S) as response:
+                response.raise_for_status()
+                for block in response.iter_content(1 << 20):
+                    digest.update(block)
+                    file.write(block)
     except requests.RequestException as error:
         status = error.response.status_code if error.response is not None else None
         reason = f"HTTP {status}" if status else type(error).__name__
@@ -68,11 +96,12 @@ def _download(address: str, file: IO[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _give_name(draft: IO[bytes], path: Path) -> None:
-    draft.seek(0)
+def _copy_into_place(unnamed: IO[bytes], path: Path) -> None:
+    """Copy a finished download to `path` atomically."""
+    unnamed.seek(0)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as copy:
         try:
-            shutil.copyfileobj(draft, copy)
+            shutil.copyfileobj(unnamed, copy)
             copy.flush()
             os.chmod(copy.name, 0o644)
             os.replace(copy.name, path)
@@ -81,7 +110,8 @@ def _give_name(draft: IO[bytes], path: Path) -> None:
 
 
 def download(address: str, downloads: Path) -> Path:
-    # Imported here, because the package of formats imports this module.
+    """Download an `hf://` model with its weight files, and return the model's path."""
+    # This is imported late, because the `formats` package imports this module.
     from harness.cases.formats.onnx import external_data_of
 
     match = HUB_ADDRESS.fullmatch(address)
@@ -89,7 +119,8 @@ def download(address: str, downloads: Path) -> Path:
         raise BadInput(
             f"'{address}' does not name a file", "Write it as hf://OWNER/REPOSITORY/path/model.onnx."
         )
-    # A plain folder, since ONNX Runtime refuses external data behind the Hub cache's symbolic links.
+    # Files go in a plain folder, because ONNX Runtime refuses external data behind the symbolic links of the
+    # Hub's own cache.
     folder = downloads / hash_values(match["repository"], match["revision"])[:16]
 
     def fetch_file(path: str) -> Path:
@@ -108,7 +139,8 @@ def _from_hub(repository: str, revision: str | None, path: str, folder: Path) ->
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(repository, path, revision=revision, local_dir=folder))
+        with log_duration("fetched %s of %s from the Hugging Face Hub or the cache", path, repository):
+            return Path(hf_hub_download(repository, path, revision=revision, local_dir=folder))
     except Exception as error:
         # The Hub's client raises its own errors and those of whichever HTTP library it is built on.
         reason = str(error.__cause__ or error).strip().partition("\n")[0]

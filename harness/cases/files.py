@@ -1,4 +1,4 @@
-"""Checks that any file of the user's gets before it is parsed."""
+"""Check a user's file for common mistakes before it is parsed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ LFS_HEADER = b"version https://git-lfs"
 
 
 def check_file(path: Path, role: str) -> bytes:
-    """Returns its first bytes."""
+    """Return the first bytes of a file, or raise BadInput if it can't be the file that the user meant.
+
+    It may be missing or unreadable, or be a Git LFS pointer or a web page. `role` names it in the message.
+    """
     if not os.path.exists(path):
         siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
         match = closest(path.name, siblings, cutoff=0.75)
@@ -32,11 +35,13 @@ def check_file(path: Path, role: str) -> bytes:
 
 
 def damaged(path: Path, what: str) -> BadInput:
+    """Return the error for a file that does not parse as `what`, such as "an ONNX model"."""
     cause = f"{path} ({path.stat().st_size} bytes) is truncated, or is not {what}"
     return BadInput(cause, "Download or export it again.")
 
 
 def check_weights(path: Path, least_bytes: int) -> None:
+    """Raise BadInput if a weights file is missing, or is shorter than the model needs."""
     check_file(path, "the weights file")
     if path.stat().st_size < least_bytes:
         cause = f"{path} is truncated: it has {path.stat().st_size} bytes, and the model needs {least_bytes}"

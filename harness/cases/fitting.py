@@ -1,4 +1,4 @@
-"""Fitting the user's tensors to a model's signature: names, shapes and dtypes."""
+"""Match the user's tensors to the names, shapes and dtypes that a model declares."""
 
 from __future__ import annotations
 
@@ -10,16 +10,20 @@ import numpy as np
 from harness.cases.formats.onnx import shape_conflict
 from harness.cases.tensors.common import UNNAMED, Untyped
 from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
-from harness.domain.model_formats import PADDLE_PDMODEL, PADDLE_PIR, SCRIPT
+from harness.domain.model_formats import ONNX, PADDLE_PDMODEL, PADDLE_PIR
 from harness.errors import BadInput, suggest
 
 
 def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
-    if model.format == SCRIPT and UNNAMED in given:
+    """Return the inputs under the model's names and in its dtypes, or raise BadInput if they don't fit.
+
+    `source` names their file in messages. Each cast is added to `notes`.
+    """
+    if not (model.format.has_signature or model.format.is_pytorch) and UNNAMED in given:
         hint = "Write `inputs: {NAME: FILE}`, or save them with numpy.savez(FILE, NAME=array)."
         raise BadInput(f"{source} does not name its arrays, and a script takes them by name", hint)
     if not model.format.has_signature:
-        return {name: _for_code(name, tensor, model, notes) for name, tensor in given.items()}
+        return {name: _cast_for_code(name, tensor, model, notes) for name, tensor in given.items()}
     required = [spec for spec in model.inputs if not spec.optional]
     given = _named(given, required, source)
     specs = {spec.name: spec for spec in model.inputs}
@@ -38,22 +42,28 @@ def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[
             raise BadInput(cause, f"The model takes {spec.describe()}. Reshape or transpose it.")
         if spec.dtype is not None and not _dtype_fits(tensor, spec):
             cause = f"'{name}' in {source} has dtype {tensor.dtype}, and the model takes {spec.dtype}"
-            raise BadInput(
-                cause, f"Convert it as you mean it, such as with array.astype('{spec.dtype.name}')."
-            )
+            raise BadInput(cause, f"Convert it yourself, for example with array.astype('{spec.dtype.name}').")
         _check_indices(tensor, spec, source)
     return fitted
 
 
-def _for_code(name: str, tensor: Tensor, model: Model, notes: list[str]) -> Tensor:
-    """A module's weights are float32, and float64 is numpy's habit. A script gets what it is given."""
-    if tensor.dtype == np.float64 and (model.format != SCRIPT or isinstance(tensor, Untyped)):
+def _cast_for_code(name: str, tensor: Tensor, model: Model, notes: list[str]) -> Tensor:
+    """Cast float64, which is numpy's default, to the float32 that PyTorch weights have.
+
+    A script gets its arrays unchanged, except for numbers that were read from text.
+    """
+    if tensor.dtype == np.float64 and (model.format.is_pytorch or isinstance(tensor, Untyped)):
         return _safely_cast(tensor, TensorSpec(name, np.dtype(np.float32), None), "input", notes)
     return tensor
 
 
-def check_together(inputs: Mapping[str, Tensor], model: Model) -> None:
-    """Exporters reuse axis names, so two lengths for one are refused only if the graph objects."""
+def check_shared_axes(inputs: Mapping[str, Tensor], model: Model) -> None:
+    """Raise BadInput if inputs disagree on the length of a named axis and the graph can't accept that.
+
+    Exporters reuse one name for unrelated axes, so the disagreement alone is not an error.
+    """
+    if model.format != ONNX:
+        return  # Only ONNX has shape inference to ask.
     lengths: dict[str, dict[str, int]] = defaultdict(dict)
     for spec in model.inputs:
         for axis, length in zip(
@@ -70,6 +80,7 @@ def check_together(inputs: Mapping[str, Tensor], model: Model) -> None:
 
 
 def _check_indices(tensor: Tensor, spec: TensorSpec, source: str) -> None:
+    """Raise BadInput if an input holds an index past the end of the table that it looks up."""
     limit = spec.index_limit
     if (
         limit
@@ -85,11 +96,15 @@ def _check_indices(tensor: Tensor, spec: TensorSpec, source: str) -> None:
 def fit_expected(
     given: dict[str, Tensor], model: Model, source: str, notes: list[str], names: Sequence[str]
 ) -> dict[str, Tensor]:
+    """Return the expected outputs under the model's output names and in its dtypes.
+
+    `names` gives the names of the outputs that a module or script returns by position.
+    """
     if not model.format.has_signature and given:
         in_order = {f"arr_{i}": names[i] if i < len(names) else f"output_{i}" for i in range(len(given))}
         return {in_order.get(name, name): tensor for name, tensor in given.items()}
     specs = {spec.name: spec for spec in model.outputs}
-    # Paddle makes up output names when it saves a model.
+    # Paddle invents output names when it saves a model, so its outputs are matched by position.
     if (
         model.format in (PADDLE_PDMODEL, PADDLE_PIR)
         and len(given) == len(specs)
@@ -103,7 +118,7 @@ def fit_expected(
         raise BadInput(f"{source} has '{name}', which is not an output of the model", suggest(name, specs))
     fitted = {name: _safely_cast(tensor, specs[name], "expected", notes) for name, tensor in given.items()}
     for name, tensor in fitted.items():
-        # Not refused, since exporters often declare outputs wrongly.
+        # This is only a note, because exporters often declare outputs wrongly.
         if not _shape_fits(tensor, specs[name]) or not _dtype_fits(tensor, specs[name]):
             notes.append(
                 f"expected '{name}' is {tensor.dtype} {describe_shape(tensor.shape)}, but the model declares "
@@ -113,6 +128,7 @@ def fit_expected(
 
 
 def _named(given: dict[str, Tensor], specs: Sequence[TensorSpec], source: str) -> dict[str, Tensor]:
+    """Give an unnamed array the name of the model's only input or output."""
     names = [spec.name for spec in specs]
     if UNNAMED not in given or UNNAMED in names:
         return given
@@ -140,12 +156,15 @@ def _dtype_fits(tensor: Tensor, spec: TensorSpec) -> bool:
 
 
 def _safely_cast(tensor: Tensor, spec: TensorSpec, role: str, notes: list[str]) -> Tensor:
-    """Float to float without overflow, or integer to integer without change. Anything else is a guess."""
+    """Cast a tensor to the model's dtype if that is safe, and otherwise return it unchanged.
+
+    A cast is safe from float to float if nothing overflows, and from integer to integer if no value changes.
+    """
     if spec.dtype is None or _dtype_fits(tensor, spec):
         return tensor
     kinds = {tensor.dtype.kind, spec.dtype.kind}
     if isinstance(tensor, Untyped) and kinds <= set("biuf"):
-        # Text has no types, so whatever keeps the values is what was meant.
+        # Numbers from text have no dtype of their own, so any cast that keeps their values is right.
         with np.errstate(all="ignore"):
             cast = np.asarray(tensor).astype(spec.dtype)
         kept = (

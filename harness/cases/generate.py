@@ -1,7 +1,7 @@
-"""Inputs made from a seed. They are the same on every machine.
+"""Generate inputs from a seed, with the same bits on every machine.
 
-RandomState's stream is frozen. Its arithmetic is not, since a compiler may fuse a multiplication with an
-addition, so values are shaped here, one operation at a time.
+numpy guarantees the random stream of `RandomState`, but not the arithmetic that shapes it: a compiler may
+fuse a multiplication with an addition. So the values are scaled here, one operation at a time.
 """
 
 from __future__ import annotations
@@ -25,10 +25,10 @@ Shapes = Mapping[str, int | tuple[int, ...]]
 IMAGE_SIDE, SEQUENCE_LENGTH, AUDIO_SAMPLES = 224, 16, 16000
 SMALL_VOCABULARY = 100
 BLOCK = 1 << 18
-_OWN = threading.local()
+_THREAD_STATE = threading.local()
 
 LOG_OF_TWO, ROOT_OF_HALF = 0.6931471805599453, 0.7071067811865476
-# The first term left out is below a double's precision.
+# With this many terms, the error of the logarithm's series is below a double's precision.
 SERIES_TERMS = 11
 PARAMETER_SIZE = 8
 """Up to this size, a vector beside a larger input is taken for a parameter: scales, a region, a shape."""
@@ -41,7 +41,11 @@ def generate_inputs(
     distributions: Mapping[str, Distribution],
     only: Collection[str] | None,
 ) -> dict[str, Tensor]:
-    """`only` names those to make, where the rest are given."""
+    """Return a tensor for each required input of the model.
+
+    `distributions` overrides the default values of an input. If the user gives some inputs, `only` names the
+    others.
+    """
     if not model.format.has_signature:
         model = replace(
             model,
@@ -60,6 +64,7 @@ def generate_inputs(
 
 
 def _declared(name: str, shapes: Shapes, distributions: Mapping[str, Distribution]) -> TensorSpec:
+    """Describe an input of a module or script from what the matrix says, since code declares none."""
     typed = (distributions[name].dtype if name in distributions else None) or "float32"
     choices = ("bool", *(f"{kind}{bits}" for kind in ("float", "int", "uint") for bits in (8, 16, 32, 64)))
     if typed not in choices or typed == "float8":
@@ -68,7 +73,7 @@ def _declared(name: str, shapes: Shapes, distributions: Mapping[str, Distributio
 
 
 def dynamic_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
-    """The shapes chosen for the inputs that leave a choice."""
+    """Return the shape that is chosen for each input whose shape the model does not fix."""
     if not model.format.has_signature:
         return {name: (given,) if isinstance(given, int) else given for name, given in shapes.items()}
     declared = {spec.name: spec.shape for spec in model.inputs}
@@ -92,10 +97,13 @@ def _choose_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
 
 
 def random_for(seed: int, name: str) -> np.random.RandomState:
-    """Good until this thread's next call: making a new one takes longer than the rest of a small case."""
-    if not hasattr(_OWN, "random"):
-        _OWN.random = np.random.RandomState()
-    random: np.random.RandomState = _OWN.random
+    """Return a generator seeded from `seed` and `name`, which is valid until this thread's next call.
+
+    Each thread reuses one generator, because creating one takes longer than preparing a small case.
+    """
+    if not hasattr(_THREAD_STATE, "random"):
+        _THREAD_STATE.random = np.random.RandomState()
+    random: np.random.RandomState = _THREAD_STATE.random
     random.seed([seed, zlib.crc32(name.encode())])
     return random
 
@@ -145,6 +153,7 @@ def _shape_for(spec: TensorSpec, shapes: Shapes, named_axes: dict[str, int]) -> 
 
 
 def _default_length(spec: TensorSpec, position: int) -> int:
+    """Guess the length of a dynamic axis from its name and its position."""
     shape = spec.shape or ()
     name = str(shape[position] or "").lower()
     is_float = spec.dtype is not None and spec.dtype.kind == "f"
@@ -162,16 +171,17 @@ def _default_length(spec: TensorSpec, position: int) -> int:
 
 
 def _filled(spec: TensorSpec, shape: tuple[int, ...], draw: Callable[[int], Tensor]) -> Tensor:
-    """In blocks, since the values are drawn in 64 bits."""
+    """Fill a tensor block by block, so that the 64-bit values from `draw` take little memory."""
     flat = np.empty(math.prod(shape), spec.dtype)
     for start in range(0, flat.size, BLOCK):
         flat[start : start + BLOCK] = draw(min(BLOCK, flat.size - start))
     return flat.reshape(shape)
 
 
-def _drawn(
+def _from_distribution(
     spec: TensorSpec, shape: tuple[int, ...], random: np.random.RandomState, given: Distribution
 ) -> Tensor:
+    """Draw a tensor from the distribution that the user gave."""
     assert spec.dtype is not None
     kind = spec.dtype.kind
     if kind not in "biuf" or given.dtype not in (None, spec.dtype.name):
@@ -204,9 +214,10 @@ def _drawn(
 def _values(
     spec: TensorSpec, shape: tuple[int, ...], random: np.random.RandomState, given: Distribution | None
 ) -> Tensor:
+    """Generate one input. Without a distribution, its name and dtype decide what values are plausible."""
     assert spec.dtype is not None
     if given is not None:
-        return _drawn(spec, shape, random, given)
+        return _from_distribution(spec, shape, random, given)
     name, kind = spec.name.lower(), spec.dtype.kind
     if kind == "U":
         return np.asarray(random.choice(["one", "two", "three", "four"], size=shape))
@@ -231,12 +242,18 @@ def _integer_range(spec: TensorSpec) -> tuple[int, int]:
         return 0, min(spec.index_limit, np.iinfo(spec.dtype).max)
     if spec.dtype.itemsize == 1:
         return np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max + 1
-    # Otherwise small, to be a valid index, and never zero, to be a valid divisor.
+    # Other integers are small, so that they are valid indices, and never zero, so that they are valid
+    # divisors.
     return (1, SMALL_VOCABULARY) if re.search(r"ids?$|token", spec.name.lower()) else (1, 3)
 
 
 def standard_normal(random: np.random.RandomState, count: int) -> Tensor:
-    """Values come in pairs, so an odd count must be the last that is drawn."""
+    """Draw standard normal values that are the same, to the last bit, on every machine.
+
+    `RandomState.standard_normal` calls the C library's `log`, whose last bit depends on the library and the
+    CPU. This is the same polar method on the same stream, using only operations that IEEE 754 defines
+    exactly. Values come in pairs, so only the last draw from a generator may have an odd count.
+    """
     values, filled = np.empty(count + count % 2), 0
     while filled < values.size:
         points = 2.0 * random.random_sample(values.size - filled) - 1.0
@@ -251,7 +268,7 @@ def standard_normal(random: np.random.RandomState, count: int) -> Tensor:
 
 
 def _log(values: Tensor) -> Tensor:
-    """log(m) is 2 atanh((m - 1) / (m + 1)), whose series is short for m near 1."""
+    """Compute a portable natural logarithm, as 2 atanh((m - 1) / (m + 1)) of a mantissa m near 1."""
     mantissa, exponent = np.frexp(values)
     is_low = mantissa < ROOT_OF_HALF
     mantissa *= 1.0 + is_low
@@ -264,13 +281,16 @@ def _log(values: Tensor) -> Tensor:
 
 
 def names_to_vary(inputs: Mapping[str, Tensor]) -> list[str]:
-    """The inputs that look like data."""
+    """Return the inputs that look like data, as opposed to parameters such as scales or sizes.
+
+    These are changed in a second inference, which detects an output that ignores its input.
+    """
     floats = [name for name, t in inputs.items() if t.dtype.kind == "f" and t.size]
     integers = [name for name, t in inputs.items() if t.dtype.kind in "iu" and t.size and t.min() < t.max()]
     large = [
         name for name in floats + integers if inputs[name].ndim > 1 or inputs[name].size > PARAMETER_SIZE
     ]
-    # A table of image sizes has two axes, and is a parameter all the same.
+    # A small table of image sizes has two axes, but is still a parameter.
     largest = max((inputs[name].size for name in large), default=0)
     return (
         [name for name in large if inputs[name].size > PARAMETER_SIZE or largest < 1000] or floats or integers
@@ -278,11 +298,11 @@ def names_to_vary(inputs: Mapping[str, Tensor]) -> list[str]:
 
 
 def varied(name: str, tensor: Tensor) -> Tensor:
-    """Other values in the same range."""
+    """Return a tensor of the same shape and dtype, with different values in the same range."""
     flat, random = tensor.reshape(-1), random_for(1, name)
     other = np.empty_like(flat, subok=False)
     for start in range(0, flat.size, BLOCK):
-        # From nearby, since reads from all over a large tensor are slow.
+        # Values are sampled from nearby, because random reads across a large tensor are slow.
         block, near = flat[start : start + BLOCK], flat[max(0, start - BLOCK) : start + BLOCK]
         first, second = (near[random.randint(near.size, size=block.size)] for _ in range(2))
         with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Writing each of a case's input sets, with its expected values, as `.npy` files."""
+"""Write each input set of a case, with its expected outputs, as `.npy` files."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cases.fitting import check_together, fit_expected, fit_inputs
+from harness.cases.fitting import check_shared_axes, fit_expected, fit_inputs
 from harness.cases.generate import BLOCK, generate_inputs, names_to_vary, varied
 from harness.cases.tensors.common import Tensors
 from harness.cases.tensors.files import TensorReader
@@ -21,12 +21,16 @@ from harness.files import hash_files, hash_values
 
 
 def reading(spec: CaseSpec, key: str) -> AbstractContextManager[None]:
+    """Return a context in which any BadInput points to the line of `key` in the case."""
     return placing(spec.where(key))
 
 
 @dataclass
 class SetWriter:
-    """Tensors are dropped as soon as they are saved, since they may be large."""
+    """Turns the input sets of one case into files.
+
+    Each tensor is freed once it is saved, since it may be large.
+    """
 
     spec: CaseSpec
     model: Model
@@ -36,6 +40,7 @@ class SetWriter:
     written: int = 0
 
     def cases(self, given: InputSet) -> list[Case]:
+        """Return one Case for each set of tensors in `given`. Most files hold one set."""
         notes: list[str] = []
         reader = TensorReader("inputs", self.signature.inputs, notes)
         inputs = self._inputs(given, reader)
@@ -46,7 +51,7 @@ class SetWriter:
             reader.pictures[0].save(photo := self._new_file(".png"))
         model = self.model
         if not model.format.has_signature:
-            # A lone array that has no name is for the one output, whatever that is called.
+            # A single unnamed array is matched to the only output, whatever its name.
             lone = ("output_0",) if list(expected[0]) == ["output_0"] else ()
             is_sorted = isinstance(given.inputs, Path) and given.inputs.suffix == ".safetensors"
             has_order = not is_sorted or self.signature.format.has_signature
@@ -69,7 +74,7 @@ class SetWriter:
             notes.append(f"inputs were generated with seed {given.seed}: {shapes}")
         elif given.inputs is None and self.signature.format.is_pytorch:
             hint = "Give `inputs`, or `shapes` such as {x: [1, 3, 224, 224]} (--shape x=1,3,224,224)."
-            raise BadInput("a PyTorch model does not say what it takes", hint, spec.where("module"))
+            raise BadInput("a PyTorch model does not declare its inputs", hint, spec.where("module"))
         with reading(spec, "shapes" if given.inputs is None else "inputs"):
             sets = [made]
             if given.inputs is not None:
@@ -79,7 +84,7 @@ class SetWriter:
                     for each in reader.read(given.inputs)
                 ]
             for tensors in sets:
-                check_together(tensors, self.signature)
+                check_shared_axes(tensors, self.signature)
         return list(map(self._save, sets))
 
     def _expected(
@@ -134,7 +139,7 @@ class SetWriter:
         return self.folder / f"{self.written}{suffix}"
 
     def _save(self, tensors: Tensors) -> dict[str, Path]:
-        """By position, since a tensor's name may be no file name."""
+        """Save tensors in numbered files, because a tensor's name may not be a valid file name."""
         files = {name: self._new_file(".npy") for name in tensors}
         for name, tensor in tensors.items():
             np.save(files[name], np.asarray(tensor), allow_pickle=False)
@@ -142,6 +147,7 @@ class SetWriter:
 
 
 def input_scale(inputs: Mapping[str, Path]) -> float:
+    """Return the largest finite magnitude among the float inputs, or 1 if that is zero."""
     return max(map(_largest, map(open_tensor, inputs.values())), default=0.0) or 1.0
 
 

@@ -1,4 +1,4 @@
-"""Checking a plan's files without running or downloading anything."""
+"""Check the local files of a plan for `--dry-run`, without running or downloading anything."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ def inspect_cases(
     notes: Path,
     warn: Callable[[str], None],
 ) -> None:
-    """A note that the same files passed before spares the import of numpy, which is most of the time."""
+    """Raise BadInput for the first faulty case. A faulty case among several in a folder only gets a warning.
+
+    Success is recorded in the folder `notes`. While the files are unchanged, the check is then skipped, which
+    saves the import of numpy and so most of the time.
+    """
     specs = [spec for spec in plan.cases.values() if not spec.addresses]
     note = notes / f"inspected-{hash_values(harness.__version__, str(plan.source))[:16]}.json"
     with suppress(OSError, ValueError, TypeError):
@@ -31,7 +35,7 @@ def inspect_cases(
             return
     from harness.cases.prepare import prepare_case
 
-    paths, is_whole = [], True
+    paths, all_passed = [], True
     with scratch() as folder:
         for spec in specs:
             try:
@@ -47,13 +51,14 @@ def inspect_cases(
                 if not spec.is_found or len(plan.cases) == 1:
                     raise
                 warn(f"{spec.name} will be unavailable: {error.cause}")
-                is_whole = False
+                all_passed = False
             shutil.rmtree(folder / "case", ignore_errors=True)
-    # What is in a folder can change without the folder's changing.
-    if is_whole and not any(map(os.path.isdir, paths)):
+    # A file can change while its folder's timestamp does not, so cases that name folders are not recorded.
+    if all_passed and not any(map(os.path.isdir, paths)):
         write_atomically(note, json.dumps([paths, _state_of(specs, paths)]))
 
 
 def _state_of(specs: list[CaseSpec], paths: Iterable[str]) -> str:
+    """Return a hash that changes when a case, one of its files or this module changes."""
     files = [(each.st_ino, each.st_size, each.st_ctime_ns) for each in map(os.stat, (__file__, *paths))]
     return hash_values(repr(specs), files)

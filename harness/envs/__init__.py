@@ -1,1 +1,1 @@
-"""Where cells run: finding releases, building environments, and starting workers in them."""
+"""This package finds releases, builds the environments that hold them, and starts workers in those."""

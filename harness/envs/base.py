@@ -1,4 +1,4 @@
-"""The seam between the scheduler and the places where cells run."""
+"""The interface that every kind of environment implements."""
 
 from __future__ import annotations
 
@@ -14,41 +14,57 @@ from harness.frameworks.base import Framework
 
 
 class Environment(abc.ABC):
+    """One installed release of a framework, in a virtual environment, an interpreter or a container."""
+
     kind: str
     label: str
 
     @abc.abstractmethod
     def prepare(self) -> None:
-        """Make it ready, if it is not. Raises Unavailable."""
+        """Build or find the environment, or raise Unavailable."""
 
     @abc.abstractmethod
-    def transport(self, variables: Mapping[str, str]) -> Transport: ...
+    def transport(self, variables: Mapping[str, str]) -> Transport:
+        """Return the means to start a worker here, with these extra environment variables."""
 
     @abc.abstractmethod
     def release_in(self, info: WorkerInfo) -> tuple[str, str]:
-        """The package and version that it really holds. Raises Unavailable if that is the wrong one."""
+        """Return the package and version that a worker found here.
+
+        Raise Unavailable if they are the wrong ones.
+        """
 
     def rebuild(self) -> bool:
-        """After it failed its proof: make it afresh, if that could help."""
+        """Build the environment again after a failed smoke test, if that could help.
+
+        Return whether it was rebuilt.
+        """
         return False
 
     def provenance(self) -> dict[str, str | None]:
-        """Fields of EnvironmentInfo."""
+        """Return the fields of EnvironmentInfo that record where the environment came from."""
         return {}
 
     def machine(self, local: HostInfo) -> HostInfo:
+        """Describe the machine that its cells run on, which is `local` unless the environment is remote."""
         return local
 
     def selecting(self, card: Gpu) -> dict[str, str]:
-        """The variables that make this NVIDIA card the only one."""
+        """Return the environment variables that make this NVIDIA card the only visible one."""
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(card.index)}
 
     def close(self) -> None:
+        """Release any lock that the environment holds."""
         return
 
 
 def release_held(info: WorkerInfo, framework: Framework, claimed: str | None, holder: str) -> tuple[str, str]:
-    """For what we did not install. The module is the witness: one on PYTHONPATH shadows pip's."""
+    """Return the package and version in an environment that the user built. Raise Unavailable if that is not
+    the `claimed` version.
+
+    The imported module's version is trusted over pip's metadata, because a module on PYTHONPATH shadows the
+    installed one.
+    """
     number = re.match(r"\d+(\.\d+)*", info.build)
     package, version = framework.packages[0], number[0] if number else info.build
     for name in framework.packages:

@@ -1,4 +1,4 @@
-"""The layout of the cache, which any number of runs may share."""
+"""The folders and locks of the on-disk cache, which any number of runs may share."""
 
 from __future__ import annotations
 
@@ -19,9 +19,11 @@ VARIABLE = "INFERMATRIX_CACHE"
 
 
 class Cache:
+    """The paths of the cache, which is under INFERMATRIX_CACHE or else in the user's cache folder."""
+
     def __init__(self) -> None:
         chosen = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("infermatrix")
-        # A folder of our own inside it, so that `clean` can't touch what else the user keeps there.
+        # Everything goes in a subfolder, so that `clean` can't touch the user's other files there.
         self.root = Path(chosen).expanduser().resolve() / "infermatrix-1"
         self.environments = self.root / "envs"
         self.downloads = self.root / "uv"
@@ -43,7 +45,7 @@ class Cache:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for one run. While it exists, the cache can't be cleaned."""
+        """Yield a temporary folder for one run. While it exists, the cache can't be cleaned."""
         folder = self._scratch / uuid.uuid4().hex
         with lock(self.in_use, shared=True):
             with lock(self.locks / "scratch"):
@@ -64,17 +66,22 @@ class Cache:
                     shutil.rmtree(folder, ignore_errors=True)
 
     def lock_of(self, environment: Path, purpose: str) -> Path:
+        """Return the lock file that guards the "use" or the "build" of an environment."""
         return self.locks / f"{environment.name}.{purpose}"
 
     def note_size(self, size: int) -> None:
-        """Of something added. Walking the whole cache after every run would take seconds."""
+        """Record that `size` bytes were added, since measuring the whole cache after every run would take
+        seconds.
+        """
         with self._sizes.open("a") as file:
             file.write(f"{size}\n")
 
-    def forget_sizes(self) -> None:
+    def reset_sizes(self) -> None:
+        """Reset the recorded size to zero, when the cache is emptied or is about to be measured."""
         self._sizes.write_text("measured\n")
 
-    def most_it_can_hold(self) -> float:
+    def size_upper_bound(self) -> float:
+        """Return an upper bound on the cache's size in bytes, which is infinite if it was never measured."""
         try:
             start, *sizes = self._sizes.read_text().split()
             return sum(map(int, sizes)) + disk_usage([self.models]) if start == "measured" else math.inf
@@ -82,22 +89,23 @@ class Cache:
             return math.inf
 
     def contents(self) -> list[Path]:
+        """Return the cache's folders, except the one that holds its locks."""
         return sorted(folder for folder in self.root.iterdir() if folder != self.locks)
 
     def clean(self) -> bool:
-        """Empty the cache, unless a run is using it."""
+        """Empty the cache and return True, or return False if a run is using it."""
         held = try_lock(self.in_use)
         if held is None:
             return False
         with held:
             for folder in self.contents():
                 shutil.rmtree(folder)
-            self.forget_sizes()
+            self.reset_sizes()
         return True
 
 
 def file_sizes(top: Path) -> dict[int, int]:
-    """By inode, so that a hard-linked file counts once."""
+    """Map the inode of each file under `top` to its size, so that a hard-linked file counts once."""
     sizes = {}
     for parent, _, names in os.walk(top):
         for name in names:
@@ -109,4 +117,5 @@ def file_sizes(top: Path) -> dict[int, int]:
 
 
 def disk_usage(folders: list[Path]) -> int:
+    """Return the total size of the files in these folders, in bytes."""
     return sum({inode: size for top in folders for inode, size in file_sizes(top).items()}.values())

@@ -1,4 +1,4 @@
-"""The releases of a package, gathered from every index and remembered for when they can't be reached."""
+"""List a package's releases from every index, and store the listings for when an index can't be reached."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ from harness.domain.packages import Indexes, Release, Wheel
 from harness.envs.listings import ListedFile, Source, list_files, local_page
 from harness.errors import Unavailable
 from harness.files import hash_files, hash_values, write_atomically
+from harness.log import LOG, log_duration
 
 
 class Catalog:
+    """The source of releases for a run. It asks each index about each package at most once."""
+
     def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
         self._folder = folder
         self._warn = warn
@@ -29,6 +32,10 @@ class Catalog:
         self._gathered: dict[tuple[str, Indexes, bool], list[Release]] = {}
 
     def releases(self, package: str, indexes: Indexes, holding: str | None = None) -> list[Release]:
+        """Return the releases of a package, oldest first.
+
+        If the stored listings already have a wheel of the version `holding`, no index is contacted.
+        """
         with self._guard:
             stored = self._gather(package, indexes, fresh=False) if holding else []
             if any(release.version == holding and release.wheels for release in stored):
@@ -42,6 +49,7 @@ class Catalog:
         return self._gathered[package, indexes, fresh]
 
     def _files_everywhere(self, package: str, indexes: Indexes, fresh: bool) -> list[ListedFile] | None:
+        """Return the package's files from all sources, or None if a stored listing is missing."""
         sources = [Source(link, is_flat=True) for link in indexes.find_links]
         if not indexes.no_index:
             sources += [Source(url) for url in (*indexes.extra_index_urls, indexes.index_url)]
@@ -54,6 +62,8 @@ class Catalog:
             )
             if found is None:
                 return None
+            if not (fresh or source.folder):
+                LOG.info("took the files of %s at %s from the stored listing", package, source.log_name)
             files += found
             if found and indexes.first_index_wins and not source.is_flat:
                 break
@@ -77,14 +87,21 @@ class Catalog:
         return found
 
     def _fetch(self, source: Source, package: str, indexes: Indexes) -> list[ListedFile] | Unavailable:
+        """List one source and store the result.
+
+        If it can't be reached, return its stored listing or the error.
+        """
         if page := local_page(source, package):
-            # Importing the HTML parser takes longer than a warm run, so it is asked only of a new page.
+            # Importing the HTML parser takes longer than a warm run, so a page is parsed only when it
+            # changes.
             source_as_read = Source(f"{page.as_uri()}#{hash_files([page])}")
             if (files := self._stored(source_as_read, package)) is None:
                 self._store(source_as_read, package, files := list_files(source, package, indexes))
+            LOG.info("listed the files of %s at %s", package, source.log_name)
             return files
         try:
-            files = list_files(source, package, indexes)
+            with log_duration("listed the files of %s at %s", package, source.log_name):
+                files = list_files(source, package, indexes)
         except Unavailable as error:
             stored = self._stored(source, package)
             if stored is None:
@@ -100,11 +117,14 @@ class Catalog:
 
 
 def _as_releases(package: str, files: list[ListedFile]) -> list[Release]:
-    """A release with no wheel for this platform is kept, with no wheels: it did exist."""
+    """Group files into releases.
+
+    One that has no wheel for this platform is kept, with an empty list of wheels.
+    """
     platforms, wanted = {"any", *platform_tags()}, canonicalize_name(package)
     by_version: dict[str, list[ListedFile]] = defaultdict(list)
     for file in files:
-        # Most are for other platforms, and need only their version read.
+        # Most files are for other platforms, and only their version is needed.
         if not platforms.isdisjoint(file.filename.removesuffix(".whl").rpartition("-")[2].lower().split(".")):
             with suppress(InvalidWheelFilename):
                 name, version, _, _ = parse_wheel_filename(file.filename)

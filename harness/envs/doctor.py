@@ -1,4 +1,4 @@
-"""What this machine has to run a matrix with, and what to install for what it lacks."""
+"""Check what this machine has for running a matrix, and say what to install for anything that it lacks."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from harness.domain.plan import Hardware
 from harness.domain.results import HostInfo
 from harness.envs.cache import Cache, disk_usage
-from harness.envs.docker.devices import CURES
-from harness.envs.docker.engine import Engine
+from harness.envs.docker.devices import REMEDIES
+from harness.envs.docker.engine import Engine, EngineUnreachable
 from harness.envs.hardware import VENDORS, absence, describe_host, is_certain
 from harness.envs.pythons import OLDEST_MINOR, find_python
 from harness.errors import Unavailable
@@ -30,6 +30,8 @@ NEWEST_MINOR = 14
 
 @dataclass(frozen=True)
 class Check:
+    """One line of `infermatrix doctor`. `found` says what is there, and `cure` says how to fix a lack."""
+
     topic: str
     name: str
     ok: bool
@@ -38,6 +40,7 @@ class Check:
 
 
 def check_up(cache: Cache) -> list[Check]:
+    """Check the devices, the container engine, the Pythons and the cache."""
     return [*_devices(describe_host()), *_engine(cache), *_pythons(), _cache(cache)]
 
 
@@ -62,9 +65,11 @@ def _engine(cache: Cache) -> Iterator[Check]:
     engine = Engine(cache)
     try:
         info, version = engine.info, engine.version["Version"]
+    except EngineUnreachable as error:
+        yield Check("engine", "containers", False, error.problem, error.remedy)
+        return
     except Unavailable as error:
-        found, _, cure = error.cause.partition(". ")
-        yield Check("engine", "containers", False, found, cure or None)
+        yield Check("engine", "containers", False, error.cause)
         return
     kind = "Podman" if engine.is_podman else "Docker"
     yield Check("engine", "containers", True, f"{kind} {version} at {engine.address}")
@@ -72,13 +77,17 @@ def _engine(cache: Cache) -> Iterator[Check]:
         yield Check("engine", "memory limits", True, "enforced")
     else:
         yield Check(
-            "engine", "memory limits", False, "not enforced", "Rootless, they need cgroup v2 and systemd."
+            "engine",
+            "memory limits",
+            False,
+            "not enforced",
+            "A rootless engine needs cgroup v2 and systemd for them.",
         )
     discovered = [device["ID"] for device in info.get("DiscoveredDevices") or () if "nvidia" in device["ID"]]
     if "nvidia" in (info.get("Runtimes") or ()) or discovered or shutil.which("nvidia-ctk"):
         yield Check("engine", "NVIDIA in containers", True, "the NVIDIA Container Toolkit is installed")
     else:
-        yield Check("engine", "NVIDIA in containers", False, "no toolkit was found", CURES["nvidia"])
+        yield Check("engine", "NVIDIA in containers", False, "no toolkit was found", REMEDIES["nvidia"])
 
 
 def _pythons() -> Iterator[Check]:

@@ -1,4 +1,4 @@
-"""What this machine has, found without importing a framework or downloading a wheel."""
+"""Detect this machine's CPU and GPUs, without importing a framework or downloading a wheel."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ VENDORS = {
     "opencl": ("nvidia", "intel", "amd"),
 }
 PCI_VENDORS = {"0x8086": "intel", "0x1002": "amd"}
-# The instruction sets by which frameworks choose their kernels.
+# Frameworks choose their kernels by these instruction sets.
 CPU_FEATURES = re.compile(
     r"avx2?|avx512f|avx512_(vnni|bf16|fp16)|avx_vnni|amx_\w+|f16c|fma|asimd\w*|sve2?|bf16|i8mm"
 )
-# Variables of the caller's that change results.
+# These environment variables can change results. Names that suggest a secret are left out.
 TUNING_VARIABLES = re.compile(
     r"(OMP|MKL|KMP|DNNL|ONEDNN|OPENBLAS|OPENCV|ORT|OV|FLAGS)_(?!\w*(TOKEN|KEY|SECRET|PASSWORD))\w+"
     r"|CUDA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE"
@@ -33,10 +33,11 @@ TUNING_VARIABLES = re.compile(
 
 
 Ask = Callable[[Sequence[str]], str]
-"""What a command prints on some machine, or nothing if it fails."""
+"""Runs a command on some machine, and returns what it prints, or an empty string if it fails."""
 
 
 def describe_host() -> HostInfo:
+    """Return this machine's name, CPU, visible GPUs and tuning variables."""
     return HostInfo(
         name=platform.node(),
         platform=platform.platform(),
@@ -48,6 +49,7 @@ def describe_host() -> HostInfo:
 
 
 def describe_cpu(cpuinfo: str, architecture: str) -> dict[str, Any]:
+    """Return the `cpu` and `cpu_features` fields of HostInfo, from the text of /proc/cpuinfo."""
     model = re.search(r"^model name\s*:\s*(.+)", cpuinfo, re.MULTILINE)
     features = re.search(r"^(?:flags|Features)\s*:\s*(.+)", cpuinfo, re.MULTILINE)
     return {
@@ -57,6 +59,7 @@ def describe_cpu(cpuinfo: str, architecture: str) -> dict[str, Any]:
 
 
 def tuning_variables() -> dict[str, str]:
+    """Return the environment variables that can change a framework's results, such as OMP_NUM_THREADS."""
     return {name: value for name, value in sorted(os.environ.items()) if TUNING_VARIABLES.fullmatch(name)}
 
 
@@ -65,18 +68,23 @@ def usable_cores() -> int:
 
 
 def gpu_for(hardware: Hardware, host: HostInfo, card: int | None = None) -> Gpu | None:
+    """Return the GPU of this kind that has the number `card`, by default the first, or None."""
     found = [gpu for gpu in host.gpus if gpu.vendor in VENDORS.get(hardware, ())]
     return next(iter(found[card or 0 :]), None)
 
 
 def is_certain(hardware: Hardware, host: HostInfo) -> bool:
+    """Return whether this kind of hardware is known to be present."""
     if hardware in ("cpu", "npu"):
         return absence(hardware, host) is None
     return gpu_for(hardware, host) is not None
 
 
 def absence(hardware: Hardware, host: HostInfo, card: int | None = None) -> str | None:
-    """Why this kind of device can't be here. Where it might be, the worker has the last word."""
+    """Return the reason why this hardware is known to be absent, or None if it may be present.
+
+    The worker then finds out.
+    """
     if hardware == "cpu" or gpu_for(hardware, host, card):
         return None
     if gpu_for(hardware, host):
@@ -110,6 +118,8 @@ def _ask_here(command: Sequence[str]) -> str:
 
 
 def nvidia_gpus(ask: Ask) -> list[Gpu]:
+    """List the NVIDIA GPUs that nvidia-smi reports when `ask` runs it."""
+
     def listing(fields: str) -> str:
         return ask(["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]).strip()
 
@@ -123,6 +133,7 @@ def nvidia_gpus(ask: Ask) -> list[Gpu]:
 
 
 def _visible(gpus: list[Gpu]) -> list[Gpu]:
+    """Keep the GPUs that CUDA_VISIBLE_DEVICES allows, in its order."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None or visible.startswith(("GPU-", "MIG-")):
         return gpus
@@ -131,6 +142,7 @@ def _visible(gpus: list[Gpu]) -> list[Gpu]:
 
 
 def _other_gpus() -> list[Gpu]:
+    """List the Intel and AMD GPUs that have a render node."""
     gpus = []
     for node in sorted(Path("/dev/dri").glob("renderD*")):
         device = Path("/sys/class/drm") / node.name / "device"

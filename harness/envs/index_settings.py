@@ -1,4 +1,4 @@
-"""The user's own index settings, from pip's and uv's files and variables."""
+"""Read the user's package index settings from pip's and uv's files and environment variables."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ TRUE_WORDS = ("1", "true", "yes", "on")
 
 
 def user_indexes() -> Indexes:
-    """Both tools' settings together. Where both name a main index, uv's wins."""
+    """Return pip's and uv's settings combined. If both name a main index, uv's is used."""
     pip, uv = _pip_indexes(), _uv_indexes()
     return replace(
         pip,
@@ -40,15 +40,17 @@ def user_indexes() -> Indexes:
 
 
 def as_source(typed: str, base: Path) -> str:
-    """A URL as it is, and a folder as an absolute `file:` URL."""
+    """Return a URL unchanged, or a folder relative to `base` as an absolute `file:` URL."""
     return typed if "://" in typed else (base / Path(typed).expanduser()).resolve().as_uri()
 
 
 def without_credentials(text: str) -> str:
+    """Remove the user name and password from every URL in `text`."""
     return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 
 def _pip_files() -> list[Path]:
+    """Return pip's configuration files, with the lowest priority first."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return []
@@ -90,7 +92,7 @@ def _pip_indexes() -> Indexes:
 
 
 def _uv_tables() -> Iterator[tuple[Mapping[str, Any], Path]]:
-    """uv's settings and the folders that they are relative to, the weakest first."""
+    """Yield each table of uv's settings with the folder that its paths start from, lowest priority first."""
     if os.environ.get("UV_NO_CONFIG", "").lower() in TRUE_WORDS:
         return
     if chosen := os.environ.get("UV_CONFIG_FILE"):
@@ -112,13 +114,15 @@ def _read_uv_table(path: Path) -> Mapping[str, Any]:
         return {}
     except ValueError as error:
         if path.name == "pyproject.toml":
-            return {}  # uv passes over a project file that it can't read, too
-        raise BadInput(f"can't read uv's settings: {error}", "Mend the file.", Location(str(path))) from None
+            return {}  # uv also ignores a project file that it can't read.
+        raise BadInput(f"can't read uv's settings: {error}", "Fix the file.", Location(str(path))) from None
     table = document.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else document
     return {**table, **table.get("pip", {})}
 
 
 def _uv_variables() -> dict[str, Any]:
+    """Return uv's environment variables in the shape of a table from uv.toml."""
+
     def entry(text: str) -> dict[str, str]:
         named = re.fullmatch(r"([\w.-]+)=(.+)", text)
         return {"name": named[1], "url": named[2]} if named else {"url": text}
@@ -135,6 +139,7 @@ def _uv_variables() -> dict[str, Any]:
 
 
 def _with_credentials(index: Mapping[str, Any]) -> str:
+    """Return an index's URL with the login from UV_INDEX_<NAME>_USERNAME and _PASSWORD."""
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.get("name", "")).upper()
     login = [quote(os.environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")]
     url: str = index["url"]

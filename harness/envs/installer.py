@@ -1,4 +1,4 @@
-"""Running uv: a recipe's packages, as they stood on the release date, from the user's indexes."""
+"""Decide which packages an environment gets, and install them with uv as of the release's date."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ from harness.errors import Unavailable
 from harness.files import hash_files, hash_values
 from harness.frameworks import FRAMEWORKS
 
-# These would change what is installed, or where, behind the recipe's back.
+# These variables are removed, because they would change what is installed, or where, without changing the
+# recipe.
 UV_OVERRIDDEN = (
     *UV_INDEX_VARIABLES,
     *("UV_EXCLUDE_NEWER", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_RESOLUTION", "UV_REQUIRE_HASHES"),
@@ -33,24 +34,30 @@ UV_OVERRIDDEN = (
 
 @dataclass(frozen=True)
 class Installer:
+    """Runs uv with the user's indexes and the shared cache of wheels."""
+
     downloads: Path
     scratch: Path
     processes: Processes
     program: str = field(default_factory=find_uv_bin)
-    """Found at once, since two threads that look at the same time can trip each other."""
+    """The path of uv is found up front, because the search is not safe in two threads at once."""
 
     def install(self, spec: VirtualEnvSpec, recipe: Recipe, destination: Sequence[str]) -> str | None:
-        """Returns the date as of which it was resolved, if any."""
+        """Install a recipe, or raise Unavailable. Return the date as of which it was resolved, if there was
+        one.
+
+        `destination` holds the arguments that tell uv where to install.
+        """
         command = ["pip", "install", *destination, *_index_arguments(spec.indexes)]
         command += ["--only-binary", "numpy", "--only-binary", spec.release.package]
         if recipe.left_out:
-            # Relative, because uv splits this argument at spaces.
+            # The path is relative, because uv splits this argument at spaces.
             listing = f"{uuid.uuid4().hex}.txt"
             (self.scratch / listing).write_text("\n".join(recipe.left_out), encoding="utf-8")
             command += ["--excludes", listing]
         for cutoff in _cutoffs(recipe):
             problem = self.uv(spec.indexes, *command, *cutoff, "--", *recipe.requirements)
-            # uv may hold a page of the index from before this release was added.
+            # uv may have cached the index's page before this release was added.
             if problem and "no version of" in " ".join(problem.split()) and not is_offline():
                 again = ("--refresh-package", spec.release.package)
                 problem = self.uv(spec.indexes, *command, *cutoff, *again, "--", *recipe.requirements)
@@ -61,7 +68,7 @@ class Installer:
         raise Unavailable(f"{spec.release.package} {spec.release.version} could not be installed: {problem}")
 
     def uv(self, indexes: Indexes, *arguments: str) -> str | None:
-        """uv's complaint, if it failed."""
+        """Run uv, and return its error message without credentials, or None if it succeeded."""
         variables = {name: value for name, value in os.environ.items() if name not in UV_OVERRIDDEN}
         variables.setdefault("UV_CACHE_DIR", str(self.downloads))
         variables.update(_index_variables(indexes))
@@ -71,7 +78,11 @@ class Installer:
 
 
 def _cutoffs(recipe: Recipe) -> Iterator[list[str]]:
-    """The release date; then the same, sparing extra requirements that are newer; then today."""
+    """Yield uv's arguments for each attempt to resolve the packages.
+
+    The first attempt uses the release date. The second exempts the extra requirements, which may be newer.
+    The last uses today's packages.
+    """
     if recipe.as_of is not None:
         dated = ["--exclude-newer", f"{recipe.as_of}T23:59:59Z"]
         yield dated
@@ -87,10 +98,10 @@ def _index_arguments(indexes: Indexes) -> list[str]:
 
 
 def _index_variables(indexes: Indexes) -> dict[str, str]:
-    """Variables, since arguments would show credentials to every user of the machine."""
+    """Return the indexes as environment variables, because arguments would show credentials to every user."""
 
     def exists(url: str) -> bool:
-        # pip passes over a folder that is missing, and uv fails on it.
+        # pip ignores a missing folder, but uv fails on it.
         folder = Source(url).folder
         return folder is None or folder.exists()
 
@@ -105,16 +116,19 @@ def _index_variables(indexes: Indexes) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Recipe:
+    """Everything that decides what is installed in an environment. `name` ends with a hash of it."""
+
     name: str
     python: Python
     requirements: tuple[str, ...]
     extra_names: tuple[str, ...]
     left_out: tuple[str, ...]
     as_of: date | None
-    """None where the index gives no upload times."""
+    """Dependencies are resolved as of this date. It is None if the index gives no upload times."""
 
 
 def write_recipe(spec: VirtualEnvSpec, python: Python) -> Recipe:
+    """Return the recipe for a release on one Python."""
     framework, release = FRAMEWORKS[spec.framework], spec.release
     needs_numpy1 = framework.needs_numpy1(release.version)
     wheels = wheels_for(release, python.minor)
@@ -144,5 +158,5 @@ def write_recipe(spec: VirtualEnvSpec, python: Python) -> Recipe:
 
 
 def _first_usable(minor: int) -> date:
-    """Python 3.N comes out each October, and its wheels of numpy within three months."""
+    """Return a date by which numpy had wheels for a Python, three months after its October release."""
     return date(2012 + minor, 1, 20)

@@ -1,4 +1,4 @@
-"""An interpreter that already holds the framework. Nothing is installed into it."""
+"""Run cells in a Python that the user already has."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from harness.frameworks import FRAMEWORKS
 
 
 class Interpreter(Environment):
+    """An existing interpreter that holds the framework. Nothing is installed into it."""
+
     kind = "interpreter"
 
     def __init__(self, spec: InterpreterSpec, processes: Processes) -> None:

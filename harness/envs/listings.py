@@ -1,14 +1,16 @@
-"""Reading one index or wheel folder: which files it has of a package."""
+"""List the files that one index or wheel folder has for a package."""
 
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from harness.domain.packages import Indexes
+from harness.domain.plan import shown_address
 from harness.envs.index_settings import without_credentials
 from harness.errors import Unavailable
 
@@ -20,13 +22,25 @@ TIMEOUT_S = (10.0, 60.0)
 
 @dataclass(frozen=True)
 class Source:
+    """A package index.
+
+    With `is_flat`, it is a `find_links` folder or page that holds every package's files.
+    """
+
     url: str | None
-    """None for the default index."""
+    """The default index has no URL here."""
     is_flat: bool = False
 
     @property
     def folder(self) -> Path | None:
         return Path(unquote(urlsplit(self.url).path)) if self.url and self.url.startswith("file:") else None
+
+    @property
+    def log_name(self) -> str:
+        """The URL without anything that may be a secret: a login, a query or a token in its path."""
+        if self.folder is not None:
+            return str(self.folder)
+        return re.sub(r"(?<=[^/]/)(?=[\w-]*\d)[\w-]{12,}(?=/|$)", "***", shown_address(str(self)))
 
     def __str__(self) -> str:
         return without_credentials(self.url or "the default index")
@@ -34,6 +48,8 @@ class Source:
 
 @dataclass(frozen=True)
 class ListedFile:
+    """One file of a listing. `identity` changes when its content does, and is usually its SHA-256 digest."""
+
     filename: str
     identity: str
     uploaded: str | None = None
@@ -43,11 +59,12 @@ class ListedFile:
 
 
 def is_offline() -> bool:
+    """Return whether UV_OFFLINE forbids the use of the network."""
     return os.environ.get("UV_OFFLINE", "").lower() in ("1", "true")
 
 
 def local_page(source: Source, package: str) -> Path | None:
-    """For an index on disk that is HTML, and not just a folder of wheels."""
+    """Return the HTML page that lists a package in an index on disk, or None if there is no such page."""
     if source.folder is None:
         return None
     page = source.folder if source.is_flat else source.folder / package
@@ -56,6 +73,7 @@ def local_page(source: Source, package: str) -> Path | None:
 
 
 def list_files(source: Source, package: str, indexes: Indexes) -> list[ListedFile]:
+    """Return the files that a source has for a package, or raise Unavailable if it can't be reached."""
     if source.folder is None:
         return [_listed(file) for file in _fetch(source, package, indexes)]
     folder = source.folder if source.is_flat else source.folder / package
@@ -85,7 +103,8 @@ def _read_page(package: str, html: bytes, url: str) -> list[DistributionPackage]
 
 
 def _fetch(source: Source, package: str, indexes: Indexes) -> list[DistributionPackage]:
-    # Imported here: a run whose versions are all pinned and listed never needs them.
+    # These are imported late, because a run whose pinned versions are all in stored listings never needs
+    # them.
     import pypi_simple
     import requests
     from requests.adapters import HTTPAdapter, Retry

@@ -1,4 +1,4 @@
-"""Every process that a run starts, and ending them all."""
+"""Track every process that a run starts, so that all of them end with the run."""
 
 from __future__ import annotations
 
@@ -14,15 +14,17 @@ from typing import IO
 
 
 class Cancelled(Exception):
-    """The run is stopping, so the death of a process says nothing about its cell."""
+    """The run is stopping, so the death of a process is not a result for its cell."""
 
 
 class Processes:
+    """Starts child processes and registers them with the reaper, which kills them if the run dies."""
+
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._stopped = False
         self.on_stop: list[Callable[[], None]] = []
-        """For what runs elsewhere, such as containers."""
+        """These callbacks stop things that are not child processes, such as containers."""
         script = Path(__file__).with_name("reaper.py")
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", str(script)],
@@ -34,13 +36,16 @@ class Processes:
         )
 
     def check(self) -> None:
+        """Raise Cancelled if the run is stopping."""
         if self._stopped:
             raise Cancelled
 
     def start(
         self, command: Sequence[str], variables: Mapping[str, str], folder: Path, stderr: IO[bytes] | int
     ) -> subprocess.Popen[bytes]:
-        """In a session of its own, so that Ctrl-C reaches only the host, and is never taken for a crash."""
+        """Start a process in its own session, so that Ctrl-C reaches only the host and is never taken for a
+        crash.
+        """
         with self._guard:
             self.check()
             process = subprocess.Popen(
@@ -57,6 +62,7 @@ class Processes:
         return process
 
     def run(self, command: Sequence[str], variables: Mapping[str, str], folder: Path) -> tuple[int, str]:
+        """Run a command to its end, and return its exit status and its combined output."""
         process = self.start(command, variables, folder, subprocess.STDOUT)
         output = process.communicate()[0]
         self.end(process)
@@ -64,6 +70,7 @@ class Processes:
         return process.returncode, output.decode(errors="replace")
 
     def end(self, process: subprocess.Popen[bytes]) -> None:
+        """Kill a process and its group if it is still running, and close its pipes."""
         if process.returncode is None:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -75,6 +82,7 @@ class Processes:
                 self._tell_reaper(f"-{process.pid}\n")
 
     def stop(self) -> None:
+        """End every process, call the `on_stop` callbacks, and refuse to start any more."""
         with self._guard:
             if self._stopped:
                 return

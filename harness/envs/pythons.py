@@ -1,4 +1,4 @@
-"""Choosing a Python that a release has a wheel for, and finding it on this machine."""
+"""Choose a Python that a release has a wheel for, and find it on this machine."""
 
 from __future__ import annotations
 
@@ -26,12 +26,15 @@ NEWEST_WITH_NUMPY1 = 12
 
 @dataclass(frozen=True)
 class Python:
+    """The Python 3.`minor` that an environment is built on."""
+
     minor: int
     request: str
-    """A path, or a version that is left to uv to find or download."""
+    """This is a path, or a version that uv must find or download."""
 
 
 def wheels_for(release: Release, minor: int) -> list[Wheel]:
+    """Return the release's wheels that can be installed on Python 3.`minor`."""
     return [wheel for wheel in release.wheels if _fits(wheel, minor)]
 
 
@@ -52,7 +55,10 @@ def _fits(wheel: Wheel, minor: int) -> bool:
 
 
 def fitting_minors(spec: VirtualEnvSpec) -> list[int]:
-    """The one asked for; or else those that the release has a wheel for, the nearest to ours first."""
+    """Return the minor versions of Python that the release has a wheel for, nearest to the running one first.
+
+    If the block names a Python, only that one is returned. Unavailable is raised if none fits.
+    """
     release, own = spec.release, sys.version_info.minor
     fitting = [minor for minor in range(OLDEST_MINOR, own + 6) if wheels_for(release, minor)]
     name = f"{release.package} {release.version}"
@@ -69,6 +75,7 @@ def fitting_minors(spec: VirtualEnvSpec) -> list[int]:
 
 
 def choose_python(spec: VirtualEnvSpec) -> Python:
+    """Return the best Python that is installed, or else the best one for uv to download."""
     minors = fitting_minors(spec)
     for minor in minors:
         if path := find_python(spec.python or f"3.{minor}"):
@@ -78,7 +85,10 @@ def choose_python(spec: VirtualEnvSpec) -> Python:
 
 @cache
 def find_python(version: str) -> str | None:
-    """Ours, pyenv's or one on PATH. uv can't see pyenv's, whose shims fail for all but the active one."""
+    """Return the path of a Python of this version: the running one, one of pyenv's or one on PATH.
+
+    uv can't find pyenv's Pythons, because their shims fail for all but the active one.
+    """
     if versions.matches(version, "{}.{}.{}".format(*sys.version_info[:3])):
         return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"

@@ -1,6 +1,7 @@
-"""A small process that outlives the host, however that ends, to end what the host started.
+"""A small process that outlives the host and ends the host's children, even if the host is killed.
 
-Each line on stdin is `+GROUP` or `-GROUP`. When stdin closes, the groups still listed are ended.
+Each line on stdin is `+GROUP` or `-GROUP`, which adds or removes a process group. When stdin closes, the
+groups that are still listed are ended.
 """
 
 import os
@@ -12,6 +13,7 @@ GRACE_S = 1.0
 
 
 def signal_groups(groups: set[int], number: int) -> set[int]:
+    """Send a signal to each process group, and return the groups that still exist."""
     alive = set()
     for group in groups:
         try:
@@ -23,10 +25,11 @@ def signal_groups(groups: set[int], number: int) -> set[int]:
 
 
 def reap() -> None:
+    """Follow stdin until it closes, and then end the listed groups."""
     groups: set[int] = set()
     for line in sys.stdin:
         (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
-    # TERM first, so that a worker can end the cell that it forked.
+    # SIGTERM comes first, so that a worker can end the cell that it forked.
     groups = signal_groups(groups, signal.SIGTERM)
     deadline = time.monotonic() + GRACE_S
     while groups and time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""A cached virtual environment, made by uv, with its dependencies as they stood on its release date."""
+"""Build a release's virtual environment with uv, and keep it in the cache."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from harness.envs.transport import WorkerInfo
 from harness.errors import Unavailable
 from harness.files import lock, try_lock
 from harness.frameworks import FRAMEWORKS
+from harness.log import LOG, log_duration
 
 RECIPE_FILE = "recipe.json"
 # These would let the caller's packages in, or make every start compile the framework again.
@@ -28,6 +29,8 @@ CALLER_ONLY = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONWAR
 
 
 class VirtualEnv(Environment):
+    """A cached virtual environment. A shared lock keeps it from being evicted while a run uses it."""
+
     kind = "venv"
 
     def __init__(
@@ -39,7 +42,7 @@ class VirtualEnv(Environment):
         self._processes = installer.processes
         self._say = say
         self._framework = FRAMEWORKS[spec.framework]
-        self._lease: IO[bytes] | None = None
+        self._use_lock: IO[bytes] | None = None
         self._is_fresh = False
         self._folder = Path()
         self.label = f"{spec.release.package} {spec.release.version}"
@@ -47,17 +50,24 @@ class VirtualEnv(Environment):
     def prepare(self) -> None:
         recipe = write_recipe(self._spec, choose_python(self._spec))
         self._folder = self._cache.environments / recipe.name
-        self._lease = lock(self._lock_path("use"), shared=True, while_waiting=self._processes.check)
+        self._use_lock = lock(self._lock_path("use"), shared=True, while_waiting=self._processes.check)
         with lock(self._lock_path("build"), while_waiting=self._processes.check):
             if not ((self._folder / RECIPE_FILE).exists() and _python_in(self._folder).exists()):
-                with lock(self._cache.installing, shared=True, while_waiting=self._processes.check):
+                with (
+                    lock(self._cache.installing, shared=True, while_waiting=self._processes.check),
+                    log_duration("built the environment %s", recipe.name),
+                ):
                     self._build(recipe)
-                # Twice, for where its wheels are copied and not linked.
+                # The size counts twice, in case the wheels were copied from uv's cache and not linked.
                 self._cache.note_size(2 * disk_usage([self._folder]))
-        os.utime(self._folder)  # eviction goes by this
+            else:
+                LOG.info("reused the environment %s from the cache", recipe.name)
+        os.utime(self._folder)  # Eviction removes the environments with the oldest times first.
 
     def rebuild(self) -> bool:
-        """A cached environment may have been damaged since it was made. One in use elsewhere is left."""
+        """Rebuild a cached environment, which may have been damaged since it was made, unless another run
+        uses it.
+        """
         if self._is_fresh:
             return False
         self.close()
@@ -75,12 +85,12 @@ class VirtualEnv(Environment):
     def release_in(self, info: WorkerInfo) -> tuple[str, str]:
         release = self._spec.release
         # Two distributions of one framework overwrite each other's files.
-        rivals = [
+        conflicting = [
             name for name in self._framework.packages if name in info.packages and name != release.package
         ]
-        if rivals:
+        if conflicting:
             raise Unavailable(
-                f"the requirements put {rivals[0]} beside {self.label}, and they overwrite each other"
+                f"the requirements put {conflicting[0]} beside {self.label}, and they overwrite each other"
             )
         if not Path(info.module_file).resolve().is_relative_to(self._folder.resolve()):
             raise Unavailable(f"{info.module_file} was imported in place of {self.label}")
@@ -91,14 +101,16 @@ class VirtualEnv(Environment):
         return {"resolved_as_of": as_of, "cached_as": self._folder.name}
 
     def close(self) -> None:
-        if self._lease is not None:
-            self._lease.close()
+        if self._use_lock is not None:
+            self._use_lock.close()
 
     def _lock_path(self, purpose: str) -> Path:
         return self._cache.lock_of(self._folder, purpose)
 
     def _build(self, recipe: Recipe) -> None:
-        """Built aside and moved into place, so that a killed build leaves nothing half made."""
+        """Build in a scratch folder and then move it into place, so that a killed build leaves nothing half
+        made.
+        """
         self._say(f"building {self.label}")
         draft = self._installer.scratch / uuid.uuid4().hex
         python = recipe.python.request

@@ -1,1 +1,1 @@
-"""From a matrix file, or a bare model, to the list of cells. Nothing runs here."""
+"""This package turns a matrix file, or a model given without one, into a list of cells. It runs nothing."""

@@ -1,4 +1,4 @@
-"""The matrix for a model that comes without one."""
+"""Build a matrix from command-line options, for a model that is given without a matrix file."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ RECENT_RELEASES = 3
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """What the command line says in place of a matrix."""
+    """The command-line options that take the place of a matrix file."""
 
     inputs: str | None = None
     expected: str | None = None
@@ -48,6 +48,7 @@ def model_document(
     source: ReleaseSource,
     is_present: Callable[[Hardware], bool],
 ) -> Document:
+    """Return the matrix for one model. An error in it points to the option that caused it."""
     name = Path(shown_address(model)).stem
     case = {
         "model" if model_format.suffixes else model_format.name: model,
@@ -81,16 +82,19 @@ def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framew
     chosen = chosen or default_frameworks(model_format)
     if not chosen:
         hint = "Add one, such as --framework paddle."
-        raise BadInput("which framework this script uses is not said", hint, Location("--framework"))
+        raise BadInput("a script needs a framework, and none is named", hint, Location("--framework"))
     for flag, given in (("--version", options.versions), ("--config", options.config)):
         is_generic = flag == "--version" and set(split_commas(given)) <= {versions.LATEST, versions.ALL}
         if given and len(chosen) > 1 and not is_generic:
             hint = f"Add one, such as --framework {chosen[0].name}."
-            raise BadInput("this belongs to one framework, and no single one is named", hint, Location(flag))
+            raise BadInput(
+                "this option applies to one framework, and several would run", hint, Location(flag)
+            )
     return chosen
 
 
 def split_commas(options: Sequence[str]) -> list[str]:
+    """Split repeated options at their commas, but keep a version range such as `>=1,<2` whole."""
     return [part for typed in options for part in ([typed] if versions.is_range(typed) else typed.split(","))]
 
 
@@ -102,7 +106,10 @@ def _pair(typed: str, flag: str, example: str) -> tuple[str, str]:
 
 
 def typed_settings(options: Sequence[str]) -> dict[str, Any]:
-    """`env.NAME=1` sets one entry of a mapping."""
+    """Parse `--config KEY=VALUE` options into a mapping.
+
+    A dotted key, as in `env.NAME=1`, sets a nested entry.
+    """
     settings: dict[str, Any] = {}
     for typed in options:
         key, text = _pair(typed, "--config", "threads=1")
@@ -114,6 +121,7 @@ def typed_settings(options: Sequence[str]) -> dict[str, Any]:
 
 
 def _recent_versions(framework: Framework, indexes: Indexes, source: ReleaseSource) -> list[str]:
+    """Return the newest few minor releases, ending with `latest`."""
     try:
         releases = choose(
             source.releases(framework.packages[0], indexes), versions.ALL, framework.oldest, False
@@ -125,7 +133,7 @@ def _recent_versions(framework: Framework, indexes: Indexes, source: ReleaseSour
 
 
 def _present_devices(framework: Framework, is_present: Callable[[Hardware], bool]) -> list[str]:
-    """The CPU, and the framework's first device of each other kind that this machine has."""
+    """Return the framework's first device for each kind of hardware that this machine has."""
     first_of_kind: dict[Hardware, str] = {}
     for name, device in framework.devices.items():
         first_of_kind.setdefault(device.hardware, name)

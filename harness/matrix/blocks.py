@@ -1,4 +1,4 @@
-"""The `frameworks` section."""
+"""Read the blocks of a matrix's `frameworks` section: what each one runs, and what it is installed in."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ from harness.matrix.reading import (
 from harness.matrix.schema import BlockSection, IndexSection, MatrixFile
 
 IMAGE_NAME = re.compile(r"[A-Za-z0-9][\w.:/{}+-]*(@sha256:\w+)?")
-# For a block with the first key, these would have no effect.
-IDLE_KEYS = {
+# In a block that has the key on the left, the keys on the right would have no effect.
+CONFLICTING_KEYS = {
     "image": ("dockerfile", "python", "base_image"),
     "dockerfile": ("python",),
     "interpreter": ("python", "requirements", "base_image", "memory", *IndexSection.model_fields),
@@ -40,6 +40,11 @@ IDLE_KEYS = {
 
 @dataclass(frozen=True)
 class Block:
+    """One checked entry of `frameworks`, with the top-level defaults applied.
+
+    `versions` maps each version, as the user typed it, to its place in the file.
+    """
+
     label: str
     framework: Framework
     versions: Mapping[str, Location]
@@ -56,6 +61,7 @@ class Block:
 
 
 def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Indexes) -> Block:
+    """Check the entry of `frameworks` that has this label. An absent entry gets every default."""
     section = matrix.frameworks.get(label) or BlockSection()
     path = ("frameworks", label)
     with at(document, *path, "framework"):
@@ -97,6 +103,8 @@ def read_block(label: str, matrix: MatrixFile, document: Document, indexes: Inde
 
 
 def read_indexes(section: IndexSection, document: Document, path: tuple[str, ...]) -> Indexes:
+    """Return the package indexes that a block, or the top level of the matrix, names."""
+
     def source(typed: str, key: str) -> str:
         with at(document, *path, key):
             return index_source(typed, f"`{key}`", local_path(typed, document))
@@ -110,6 +118,7 @@ def read_indexes(section: IndexSection, document: Document, path: tuple[str, ...
 
 
 def index_source(typed: str, key: str, as_folder: Path) -> str:
+    """Return an index as a URL. If `typed` is not a URL, the folder `as_folder` must exist, and is used."""
     if re.fullmatch(r"(https?://([^/\s]+@)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?|file://)(/\S*)?", typed):
         return typed
     if "://" in typed:
@@ -149,7 +158,7 @@ def _versions(section: BlockSection, document: Document, path: tuple[str, ...]) 
 
 
 def read_setting(framework: Framework, key: str, typed: object, is_open: bool) -> Any:
-    """Where only scripts read the config, its keys are theirs to choose."""
+    """Parse one config value. With `is_open`, only scripts read the config, so unknown keys are allowed."""
     if (
         is_open
         and key not in (*framework.options, *COMMON_OPTIONS)
@@ -174,6 +183,8 @@ def _configs(
 
 @dataclass(frozen=True)
 class Isolation:
+    """Says where a block runs: in a virtual environment, in an existing interpreter or in a container."""
+
     in_container: bool
     interpreter: str | None
     image: str | None
@@ -184,16 +195,19 @@ class Isolation:
 
     @property
     def installs_wheels(self) -> bool:
+        """Whether infermatrix installs the framework itself."""
         return not (self.interpreter or self.image or self.dockerfile)
 
     @property
     def takes_version(self) -> bool:
+        """Whether the user's Dockerfile, image name or interpreter path varies with the version."""
         return bool(self.dockerfile) or "{version}" in (self.image or self.interpreter or "")
 
 
 def read_isolation(
     section: BlockSection, matrix: MatrixFile, document: Document, path: tuple[str, ...]
 ) -> Isolation:
+    """Check the keys of a block that say where it runs, and refuse those that conflict."""
     _check_keys(section)
     has_image = bool(section.image or section.dockerfile)
     for key in ("image", "base_image"):
@@ -204,7 +218,8 @@ def read_isolation(
     with at(document, *path, "dockerfile"):
         dockerfile = _dockerfile(section.dockerfile, document) if section.dockerfile else None
     interpreter = section.interpreter
-    # A bare name is looked for on PATH. A path is not resolved, since a venv's Python is a link.
+    # A bare name is looked up on PATH. A path is not resolved, because a virtual environment's Python is a
+    # link.
     if interpreter is not None and "/" in interpreter and not has_image:
         interpreter = str(local_path(interpreter, document))
     return Isolation(
@@ -219,8 +234,8 @@ def read_isolation(
 
 
 def _check_keys(section: BlockSection) -> None:
-    owner = next((key for key in IDLE_KEYS if getattr(section, key)), "")
-    for key in IDLE_KEYS.get(owner, ()):
+    owner = next((key for key in CONFLICTING_KEYS if getattr(section, key)), "")
+    for key in CONFLICTING_KEYS.get(owner, ()):
         if key in section.model_fields_set:
             raise BadInput(f"`{key}` has no effect beside `{owner}`", "Remove one of them.")
     if section.build_args and not section.dockerfile:

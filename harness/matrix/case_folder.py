@@ -1,4 +1,4 @@
-"""A folder of cases in ONNX's test-data layout: `NAME/model.onnx` and `NAME/test_data_set_N/*.pb`."""
+"""Find cases in ONNX's test-data layout, which is `NAME/model.onnx` and `NAME/test_data_set_N/*.pb`."""
 
 from __future__ import annotations
 
@@ -14,15 +14,16 @@ from harness.domain.sources import InputSet
 from harness.errors import BadInput, Location
 
 ONNX_TOLERANCE = UserTolerance(rtol=1e-3, atol=1e-7, below_f32=UserTolerance())
-"""What ONNX's own test runner applies."""
+"""ONNX's own test runner applies this tolerance."""
 LARGEST_OPERATOR_BYTES = 100_000
-"""A larger model is a real network, whose healthy rounding that tolerance would fail."""
+"""A larger model is taken for a whole network, whose normal rounding errors would exceed ONNX's tolerance."""
 MODEL = "model.onnx"
 DATA_SET = re.compile(r"test_data_set_(\d+)")
 TENSOR = re.compile(r"(input|output)_\d+\.pb")
 
 
 def find_cases(root: Path, tolerance: UserTolerance | None) -> dict[str, CaseSpec]:
+    """Return every case under `root`, by name. `tolerance` overrides the tolerance of each."""
     cases = {spec.name: spec for spec in _cases_under(root.resolve(), (), set())}
     if not cases:
         hint = "Name a matrix file, a model, or a folder of NAME/model.onnx and NAME/test_data_set_0/*.pb."
@@ -34,6 +35,7 @@ def find_cases(root: Path, tolerance: UserTolerance | None) -> dict[str, CaseSpe
 
 
 def _cases_under(folder: Path, parents: tuple[str, ...], above: set[str]) -> Iterator[CaseSpec]:
+    """Yield the cases at any depth. `above` holds the folders being visited, which stops a loop of links."""
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except OSError as error:
@@ -41,7 +43,7 @@ def _cases_under(folder: Path, parents: tuple[str, ...], above: set[str]) -> Ite
         return
     sets = sorted(filter(DATA_SET.fullmatch, names), key=lambda name: int(name.rpartition("_")[2]))
     if sets or MODEL in names:
-        # With no model it is still a case, which is reported as damaged and not dropped.
+        # A folder with data and no model is still a case, so that it is reported as damaged and not dropped.
         models = [name for name in names if name.endswith(".onnx") and MODEL not in names] or [MODEL]
         for model in models:
             name = "/".join([*(parents or [folder.name]), *([model] if models[1:] else [])])
@@ -88,6 +90,7 @@ def _with_own_tolerance(usual: UserTolerance | None, path: Path) -> UserToleranc
 
 
 def _overlaid(usual: UserTolerance | None, rtol: float | None, atol: float | None) -> UserTolerance:
+    """Return `usual` with whichever of `rtol` and `atol` are given."""
     usual = usual or UserTolerance()
     below_f32 = usual.below_f32 and _overlaid(usual.below_f32, rtol, atol)
     return UserTolerance(

@@ -1,4 +1,4 @@
-"""The keys of a case."""
+"""The pydantic models for the keys of a case. Their descriptions appear in the JSON Schema."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _form_of(value: Any) -> str:
     return "mapping" if isinstance(value, dict) else "list" if isinstance(value, list) else "text"
 
 
-Word = BeforeValidator(_in_lower_case)
+Keyword = BeforeValidator(_in_lower_case)
 Number = Annotated[float, BeforeValidator(_as_fraction), Field(allow_inf_nan=False), WithJsonSchema(SCALAR)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Amount, Field(le=1)]
@@ -55,19 +55,23 @@ class ToleranceSection(Section):
 
 
 class ImageSection(Section):
-    """A value is (pixel * scale - mean) / std."""
+    """An image that is used as an input. Each value is (pixel * scale - mean) / std."""
 
     image: str
-    size: Size | None = Field(None, description="[height, width]. Omitted: the model's, or the image's own.")
+    size: Size | None = Field(
+        None, description="The [height, width]. It defaults to the model's, or else the image's."
+    )
     layout: Annotated[
         Literal["NCHW", "NHWC", "CHW", "HWC", "NHW", "HW"] | None,
         BeforeValidator(lambda value: str(value).upper()),
     ] = None
     channels: Annotated[
-        Literal["rgb", "bgr", "grey", "rgba", "bgra"] | None, Word, WithJsonSchema({"type": "string"})
+        Literal["rgb", "bgr", "grey", "rgba", "bgra"] | None, Keyword, WithJsonSchema({"type": "string"})
     ] = None
-    resize: Annotated[Literal["stretch", "letterbox", "crop"], Word] = "stretch"
-    background: int | None = Field(None, ge=0, le=255, description="The grey behind alpha and a letterbox.")
+    resize: Annotated[Literal["stretch", "letterbox", "crop"], Keyword] = "stretch"
+    background: int | None = Field(
+        None, ge=0, le=255, description="The grey level of transparent pixels and of letterbox bars."
+    )
     scale: Positive | None = None
     mean: Numbers | None = None
     std: (
@@ -77,18 +81,26 @@ class ImageSection(Section):
 
 
 class DistributionSection(Section):
-    distribution: Annotated[Literal["uniform", "normal"] | None, Word] = Field(
-        None, description="Omitted: uniform if `range` is given alone."
+    """The distribution from which the values of a generated input are drawn."""
+
+    distribution: Annotated[Literal["uniform", "normal"] | None, Keyword] = Field(
+        None, description="The default is uniform if only `range` is given, and otherwise normal."
     )
     range: tuple[Number, Number] | None = Field(None, description="Both ends are included.")
     mean: Number | None = None
     std: Amount | None = None
-    dtype: str | None = Field(None, description="For a module or a script. Omitted: float32.")
+    dtype: str | None = Field(
+        None, description="The dtype of an input of a module or script. It defaults to float32."
+    )
 
 
 class ComparisonSection(ToleranceSection):
-    method: Annotated[Method, Word] = "elementwise"
-    min: Share | None = Field(None, description="The least cosine, or the least overlap of masks.")
+    """The method by which an output is compared with its reference, and the method's settings."""
+
+    method: Annotated[Method, Keyword] = "elementwise"
+    min: Share | None = Field(
+        None, description="The lowest cosine similarity, or overlap of masks, that passes."
+    )
     axis: int | None = None
     k: int | None = Field(None, ge=1)
     scores: str | None = None
@@ -104,15 +116,17 @@ class ComparisonSection(ToleranceSection):
         ]
         | None
     ) = None
-    format: Annotated[Literal["xyxy", "xywh", "cxcywh"] | None, Word] = None
-    activation: Annotated[Literal["softmax", "sigmoid"] | None, Word] = None
+    format: Annotated[Literal["xyxy", "xywh", "cxcywh"] | None, Keyword] = None
+    activation: Annotated[Literal["softmax", "sigmoid"] | None, Keyword] = None
     background: int | None = None
     threshold: Number | None = None
     iou: Share | None = None
     score_tolerance: Amount | None = None
     distance: Amount | None = None
     heatmaps: bool | None = None
-    frame: Size | None = Field(None, description="For pictures: the [height, width] that coordinates are in.")
+    frame: Size | None = Field(
+        None, description="The [height, width] that coordinates refer to when they are drawn."
+    )
     max_error_rate: Amount | None = None
 
 
@@ -121,7 +135,7 @@ def _as_comparison(value: Any) -> Any:
 
 
 def _as_comparisons(value: Any) -> Any:
-    """A method alone is for every output."""
+    """Expand a single comparison, which names no output, into one for every output."""
     is_one = isinstance(value, dict) and any(closest(key, ["method"], 0.8) for key in value)
     return {"*": value} if isinstance(value, str) or is_one else value
 
@@ -148,35 +162,46 @@ Sets = Annotated[
 
 
 class CaseSection(Section):
+    """A case is a model, its inputs, and the rule for what counts as a right output."""
+
     model: Texts = Field(
-        [], description="A path, hf://OWNER/REPOSITORY/PATH or a URL; or several formats of one."
+        [],
+        description="A path, a URL or hf://OWNER/REPOSITORY/PATH. A list gives several formats.",
     )
     sha256: str | None = Field(None, description="The checksum of a model at a URL.")
     module: str | None = Field(None, description="FILE.py:FUNCTION, which returns a PyTorch module.")
     script: str | None = Field(None, description="FILE.py:FUNCTION, which takes the device and the config.")
     outputs: Texts = Field([], description="Names for the outputs that a module or script returns in order.")
     inputs: Sets | None = Field(
-        None, description="A file; a file, image or list for each name; or a list of sets."
+        None,
+        description="One file, or a file, image or values for each name. A list gives several sets.",
     )
-    expected: Sets | None = Field(None, description="As `inputs`. Omitted: the voted reference.")
+    expected: Sets | None = Field(
+        None, description="The right outputs, written like `inputs`. By default, a vote finds them."
+    )
     reference: SelectorSection | None = Field(
-        None, description="One cell to take as right, in place of a vote."
+        None, description="Selects the one cell whose outputs are taken as right, in place of a vote."
     )
     tolerance: ToleranceSection | None = Field(
-        None, description="Omitted: chosen from the precision that ran."
+        None, description="By default, it is chosen from the precision that the cell ran in."
     )
     compare: Annotated[
         dict[str, Compared],
         BeforeValidator(_as_comparisons, json_schema_input_type=dict[str, Compared] | Compared),
-    ] = Field({}, description="A comparison for every output, or for each by name. Omitted: elementwise.")
+    ] = Field(
+        {},
+        description="One comparison for all outputs, or one for each. The default is elementwise.",
+    )
     seed: Annotated[list[Seed], BeforeValidator(as_list, json_schema_input_type=list[Seed] | Seed)] = Field(
-        [0], min_length=1, description="For generated inputs. Several make several sets."
+        [0], min_length=1, description="The seed of generated inputs. Each seed in a list makes one set."
     )
     shapes: dict[str, Shape] = Field(
-        {}, description="For generated inputs: an input's shape, or an axis's length."
+        {}, description="The shape of a generated input, or the length of a named axis."
     )
-    generate: dict[str, DistributionSection] = Field({}, description="For generated inputs: their values.")
+    generate: dict[str, DistributionSection] = Field(
+        {}, description="The distribution of each generated input."
+    )
     requirements: Texts = Field([], description="More packages for this case's environments.")
     files: Texts = Field([], description="Other files, folders or URLs that the model reads.")
     network: bool = Field(False, description="Whether a container may reach the network.")
-    timeout: Seconds | None = Field(None, description="Seconds for each cell of this case.")
+    timeout: Seconds | None = Field(None, description="The seconds allowed for each step of a cell.")

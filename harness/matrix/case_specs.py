@@ -1,4 +1,4 @@
-"""The `cases` section."""
+"""Read the `cases` section of a matrix into CaseSpec records. No model or tensor file is opened here."""
 
 from __future__ import annotations
 
@@ -27,12 +27,13 @@ from harness.domain.sources import (
     TensorSource,
 )
 from harness.errors import BadInput, suggest
+from harness.frameworks import FRAMEWORKS
 from harness.matrix.case_schema import CaseSection, ComparisonSection, DistributionSection, ImageSection
 from harness.matrix.document import Document
 from harness.matrix.reading import as_value, at, check_name, local_path, requirement
 from harness.matrix.schema import MatrixFile
 
-KEYS: dict[Method, tuple[str, ...]] = {
+METHOD_KEYS: dict[Method, tuple[str, ...]] = {
     "elementwise": ("rtol", "atol"),
     "cosine": ("min", "axis"),
     "top-k": ("k", "axis"),
@@ -51,6 +52,7 @@ COLUMNS = {
 
 
 def read_case(name: str, matrix: MatrixFile, document: Document) -> CaseSpec:
+    """Check one case, and return it with its paths made absolute."""
     section, path = matrix.cases[name], ("cases", name)
     with at(document, *path):
         check_name(name)
@@ -106,11 +108,22 @@ def _check_conflicts(section: CaseSection) -> None:
         raise BadInput("several seeds make several input sets, and `inputs` is given", "Remove one of them.")
     if section.reference is not None and section.expected is not None:
         raise BadInput("both `expected` and `reference` say what is right", "Remove one of them.")
-    if section.outputs and not (section.module or section.script or ".pt2" in "".join(section.model)):
+    if section.outputs and not (
+        section.module or section.script or any(map(_lacks_signature, section.model))
+    ):
         raise BadInput("`outputs` is for a module or a script, and this model names its own", "Remove it.")
 
 
+def _lacks_signature(model: str) -> bool:
+    """Return whether a model's suffix marks a format that does not declare its outputs, such as `.pt2`."""
+    formats = (each for framework in FRAMEWORKS.values() for each in framework.formats)
+    return any(
+        shown_address(model).lower().endswith(each.suffixes) for each in formats if not each.has_signature
+    )
+
+
 def _models(section: CaseSection, document: Document) -> list[str]:
+    """Return the path or address of each of the case's models, with the module or script first."""
     code = section.script or section.module
     if code and (":" in code.replace(".py:", "") or ".py" not in code):
         raise BadInput(f"'{code}' is not a function in a file", "Write it as FILE.py:FUNCTION.")
@@ -155,12 +168,15 @@ def _source(typed: str | dict[str, Any], document: Document) -> TensorSource:
     if "image" in typed and typed.keys() & {"scale", "mean", "layout", "channels", "resize"}:
         hint = "Put it under the input's name: `inputs: {NAME: {image: photo.jpg, scale: 1/255}}`."
         if not isinstance(typed["image"], ImageSection):
-            raise BadInput("which input this image is for is not said", hint)
+            raise BadInput("it is not clear which input this image is for", hint)
     return {name: _entry(entry, document) for name, entry in typed.items()}
 
 
 def _entry(typed: str | ImageSection | list[Any], document: Document) -> Path | ImageSpec | list[Any]:
-    """Values are wrapped in a list, so that a scalar is told from a path."""
+    """Read one named tensor.
+
+    Literal values are wrapped in a list, which distinguishes a scalar from a path.
+    """
     if isinstance(typed, ImageSection):
         given = typed.model_dump(exclude={"image"})
         lists = {key: tuple(given[key]) for key in ("mean", "std") if given[key] is not None}
@@ -169,7 +185,7 @@ def _entry(typed: str | ImageSection | list[Any], document: Document) -> Path | 
         isinstance(as_value(typed), str) or os.path.exists(local_path(typed, document))
     ):
         return local_path(typed, document)
-    # One word among them makes them all text.
+    # If any value is not a number, all of them are kept as text.
     return [typed if _has_words(values := as_value(typed)) else values]
 
 
@@ -178,11 +194,11 @@ def _has_words(values: Any) -> bool:
 
 
 def _distribution(section: DistributionSection) -> Distribution:
-    has_bell = section.mean is not None or section.std is not None
-    kind = section.distribution or ("uniform" if section.range and not has_bell else "normal")
+    has_normal_keys = section.mean is not None or section.std is not None
+    kind = section.distribution or ("uniform" if section.range and not has_normal_keys else "normal")
     if section.range and section.range[0] > section.range[1]:
         raise BadInput("this range runs backwards", "Write it as [low, high].")
-    if kind == "uniform" and has_bell:
+    if kind == "uniform" and has_normal_keys:
         raise BadInput("`mean` and `std` are for a normal distribution", "Give a uniform one a `range`.")
     span = section.range or ((0.0, 1.0) if kind == "uniform" else None)
     return Distribution(
@@ -191,18 +207,21 @@ def _distribution(section: DistributionSection) -> Distribution:
 
 
 def read_comparison(output: str, section: ComparisonSection) -> Comparison:
+    """Check the entry of `compare` for one output, and refuse keys that its method does not use."""
     given = section.model_dump(exclude_unset=True, exclude={"method"})
-    for key in given.keys() - KEYS[section.method]:
-        raise BadInput(f"`{key}` has no effect on {section.method}", suggest(key, KEYS[section.method]))
+    for key in given.keys() - METHOD_KEYS[section.method]:
+        raise BadInput(
+            f"`{key}` has no effect on {section.method}", suggest(key, METHOD_KEYS[section.method])
+        )
     if section.columns is not None:
         given["columns"] = _columns(section.columns, section.method)
     comparison = Comparison(section.method, **given)
     if comparison.partners and output == EVERY_OUTPUT:
         hint = "Set it on the output with the coordinates: `compare: {boxes: {method: ..., scores: ...}}`."
-        raise BadInput("this comparison joins several outputs, and is set on none", hint)
+        raise BadInput("this comparison uses several outputs, so it can't apply to every output", hint)
     if section.method == "detections" and not (comparison.scores or "score" in (comparison.columns or ())):
         hint = "Give `scores: OUTPUT`; or, if one output has it all, `columns: x1 y1 x2 y2 score label`."
-        raise BadInput("where the detections' scores are is not said", hint)
+        raise BadInput("this comparison needs the detections' scores", hint)
     return comparison
 
 

@@ -1,4 +1,8 @@
-"""YAML as people type it: every scalar stays the text that was typed, and every value keeps its line."""
+"""Parse a matrix's YAML, keeping every scalar as the text that was typed and recording the line of every
+value.
+
+An ordinary YAML loader would turn the version 1.20 into 1.2, and the config name `off` into False.
+"""
 
 from __future__ import annotations
 
@@ -24,16 +28,18 @@ KeyPath = tuple[str | int, ...]
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed matrix, with the location of each of its values for error messages."""
+
     data: Any
     source: Path
     folder: Path
-    """What its relative paths start from."""
+    """Relative paths in the matrix start from this folder."""
     locations: Mapping[KeyPath, Location]
     found_cases: Mapping[str, CaseSpec] = field(default_factory=dict)
-    """Those of a folder. They take the place of the one case in `data`."""
+    """The cases that were found in a folder of test data. They replace the single case in `data`."""
 
     def locate(self, *path: str | int) -> Location:
-        """The place of the value at `path`, or of the nearest one around it."""
+        """Return the location of the value at `path`, or else of the nearest value that encloses it."""
         prefixes = (path[:length] for length in range(len(path), -1, -1))
         return next(
             (self.locations[each] for each in prefixes if each in self.locations), Location(str(self.source))
@@ -45,17 +51,19 @@ class _Node:
     line: int
     value: str | list[_Node] | dict[str, _Node] | None
     size: int = 1
-    """Values in it once its aliases are expanded."""
+    """The node holds this many values once its aliases are expanded."""
     depth: int = 1
     key_lines: dict[str, int] = field(default_factory=dict)
 
 
 def read_document(path: Path) -> Document:
+    """Read a matrix file, or raise BadInput with the line at fault."""
     data, locations = parse_yaml(_read_text(path), str(path))
     return Document(data, path, path.absolute().parent, locations)
 
 
 def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, Location]]:
+    """Return the data in `text`, and the location of each value by its path of keys."""
     try:
         root = _Composer(text, source).compose()
     except yaml.YAMLError as error:
@@ -88,6 +96,7 @@ def _read_text(path: Path) -> str:
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> BadInput:
+    """Turn a YAML error into a message that suggests the likeliest fix."""
     lines = text.splitlines() or [""]
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark is not None:
         number, cause = min(error.problem_mark.line + 1, len(lines)), error.problem
@@ -108,7 +117,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> BadInput:
 
 
 class _Composer:
-    """Works on the parser's events, so that limits apply before anything is expanded."""
+    """Builds nodes from the parser's events, so that the size limits apply before any alias is expanded."""
 
     def __init__(self, text: str, source: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
@@ -166,6 +175,7 @@ class _Composer:
         return node
 
     def _pair_up(self, node: _Node, items: list[_Node]) -> None:
+        """Turn alternating keys and values into a mapping, applying `<<` and refusing duplicate keys."""
         own: dict[str, _Node] = {}
         merged: dict[str, _Node] = {}
         for key, value in zip(items[::2], items[1::2], strict=True):
@@ -186,6 +196,7 @@ class _Composer:
 
 
 def _plain(node: _Node, path: KeyPath, locations: dict[KeyPath, Location], source: str) -> Any:
+    """Convert a node to lists, dicts and strings, and record each value's line in `locations`."""
     if not isinstance(node.value, (list, dict)):
         return node.value
     children: dict[Any, _Node] = node.value if isinstance(node.value, dict) else dict(enumerate(node.value))

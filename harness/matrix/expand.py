@@ -1,4 +1,4 @@
-"""Cases x blocks x versions x devices x configs, less `exclude`, plus `include`."""
+"""Expand cases x blocks x versions x devices x configs into cells, applying `exclude` and then `include`."""
 
 from __future__ import annotations
 
@@ -7,19 +7,20 @@ from dataclasses import replace
 from itertools import product
 
 from harness import versions
-from harness.domain.model_formats import TORCH_MODULE
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import (
     CaseSpec,
     Cell,
     ContainerSpec,
     EnvironmentSpec,
+    NoEnvironment,
     Selector,
     VirtualEnvSpec,
     WheelImage,
 )
 from harness.errors import BadInput, Location, placing, suggest
 from harness.frameworks.base import Framework
+from harness.log import LOG
 from harness.matrix.blocks import Block
 from harness.matrix.resolve import Resolved, resolve
 
@@ -33,9 +34,9 @@ def expand(
     included: Sequence[Block],
     source: ReleaseSource,
 ) -> tuple[list[Cell], list[Cell]]:
-    """The cells that stay, and those that `exclude` took out."""
+    """Return the cells to run, in order, and the cells that `exclude` removed."""
     everything = [*blocks, *included]
-    # Once before any index is asked, and again when ranges have become releases.
+    # The size is checked before any index is queried, and again once ranges have become releases.
     _check_count([(block, len(block.versions) * len(block.devices)) for block in everything])
     columns = [list(_resolve_block(block, source)) for block in everything]
     _check_count(list(zip(everything, map(len, columns), strict=True)))
@@ -60,7 +61,10 @@ def expand(
 
 
 def narrowed(block: Block, include: Selector, where: Location) -> Block:
-    """The block that holds just an `include` entry's cells. Its version and device need not be listed."""
+    """Return a block that holds only the cells of an `include` entry.
+
+    The entry may name a version or a device that the block does not list.
+    """
     given = include.values
     for device in given.get("device", ()):
         block.framework.device(device)
@@ -84,12 +88,27 @@ def _check_count(sizes: Sequence[tuple[Block, int]]) -> None:
 
 
 def _resolve_block(block: Block, source: ReleaseSource) -> Iterator[tuple[str, str, Resolved]]:
-    for (requested, where), device in product(block.versions.items(), block.devices):
+    """Yield (requested version, device, release) for a block, and log what each version resolved to."""
+    for requested, where in block.versions.items():
         with placing(where):
-            yield from ((requested, device, found) for found in resolve(block, requested, device, source))
+            resolved = [
+                (device, found)
+                for device in block.devices
+                for found in resolve(block, requested, device, source)
+            ]
+        listing = ", ".join(dict.fromkeys(_describe(found) for _, found in resolved))
+        LOG.info("resolved version %s of the block %s to %s", requested, block.label, listing)
+        yield from ((requested, device, found) for device, found in resolved)
+
+
+def _describe(found: Resolved) -> str:
+    if isinstance(found.environment, NoEnvironment):
+        return f"no release of {found.package}"
+    return f"{found.package} {found.version or 'as its image or interpreter holds it'}"
 
 
 def cell_of(case: CaseSpec, block: Block, requested: str, device: str, found: Resolved, config: str) -> Cell:
+    """Return the cell for one combination, with the case's requirements added to its environment."""
     return Cell(
         case=case.name,
         block=block.label,
@@ -107,11 +126,12 @@ def cell_of(case: CaseSpec, block: Block, requested: str, device: str, found: Re
 
 
 def _for_case(environment: EnvironmentSpec, case: CaseSpec, framework: Framework) -> EnvironmentSpec:
+    """Add to an environment the packages and the network access that a case needs."""
     needed = case.requirements
     if case.is_pytorch and framework.converter:
-        # onnx is for the export that `diagnose` reduces.
+        # `diagnose` needs onnx to export the module before reducing it.
         needed += ("torch", "onnx")
-    elif case.is_pytorch and TORCH_MODULE not in framework.formats:
+    elif case.is_pytorch and not any(each.is_pytorch for each in framework.formats):
         needed = ()
 
     def with_requirements(wheels: VirtualEnvSpec) -> VirtualEnvSpec:
@@ -124,13 +144,13 @@ def _for_case(environment: EnvironmentSpec, case: CaseSpec, framework: Framework
     environment = replace(environment, sandbox=replace(environment.sandbox, network=case.network))
     if isinstance(image := environment.image, WheelImage):
         return replace(environment, image=replace(image, wheels=with_requirements(image.wheels)))
-    # A plain model runs in someone's image as it is.
+    # A model that is not code needs no packages added to the user's image.
     is_code = case.code is not None or case.is_pytorch
     return replace(environment, requirements=environment.requirements + needed) if is_code else environment
 
 
 def _add(cells: dict[str, Cell], cell: Cell, where: Location) -> None:
-    """Two spellings of one release make one cell."""
+    """Add a cell unless it is already there, as when two spellings name one release."""
     first = cells.setdefault(cell.id, cell)
     if (first.case, first.block, first.config) != (cell.case, cell.block, cell.config):
         raise BadInput(

@@ -1,4 +1,4 @@
-"""From a document to a plan."""
+"""Turn a parsed matrix into a plan, which lists the cells to run."""
 
 from __future__ import annotations
 
@@ -27,6 +27,10 @@ def make_plan(
     only: Sequence[str] = (),
     isolation: str | None = None,
 ) -> Plan:
+    """Check a matrix, resolve its versions and return its plan.
+
+    `only` holds the `--only` options, and `isolation` overrides that of every block.
+    """
     return plan_with_blocks(document, user_indexes, source, only, isolation)[0]
 
 
@@ -37,6 +41,7 @@ def plan_with_blocks(
     only: Sequence[str],
     isolation: str | None,
 ) -> tuple[Plan, dict[str, Block]]:
+    """Return the same plan as `make_plan`, together with the matrix's blocks by label."""
     matrix = validate(document)
     if isolation is not None:
         matrix = _with_isolation(matrix, isolation)
@@ -85,15 +90,17 @@ def plan_with_blocks(
             references[name] = _reference_cell(
                 name, selector(section, *path), every_cell, document.locate(*path)
             )
-    # A cell's version may be learnt only when it runs, in time for `known` but not for `exclude`.
+    # Some cells learn their version only when they run. That is in time for `known`, but not for `exclude`.
     unresolved = any(cell.version is None for cell in every_cell)
-    idle = [("exclude", i) for i, entry in enumerate(excludes) if not any(map(entry.matches, excluded))]
-    idle += [
+    unmatched = [("exclude", i) for i, entry in enumerate(excludes) if not any(map(entry.matches, excluded))]
+    unmatched += [
         ("known", i)
         for i, entry in enumerate(known)
         if not unresolved and not any(map(entry.selector.matches, every_cell))
     ]
-    warnings = tuple(f"{document.locate(*path)}: this `{path[0]}` entry matches no cell" for path in idle)
+    warnings = tuple(
+        f"{document.locate(*path)}: this `{path[0]}` entry matches no cell" for path in unmatched
+    )
     plan = Plan(
         document.source.resolve(), used, cells, indexes, known, references, warnings, tuple(every_cell)
     )
@@ -109,7 +116,10 @@ def _with_isolation(matrix: MatrixFile, isolation: str) -> MatrixFile:
 
 
 class _AlwaysFresh:
-    """A stored list may hold every pinned version, and still be wrong about which is the latest."""
+    """A release source that always asks the index, for selectors that say `latest`.
+
+    A stored listing may hold every pinned version and still lack the latest release.
+    """
 
     def __init__(self, source: ReleaseSource) -> None:
         self._source = source
@@ -129,6 +139,7 @@ def _statuses(typed: Sequence[str], where: Location) -> tuple[Status, ...]:
 def _block_to_include(
     entry: Selector, blocks: Mapping[str, Block], matrix: MatrixFile, document: Document, indexes: Indexes
 ) -> Block:
+    """Return the block that an `include` entry refers to. A framework without a block gets a default one."""
     labels, frameworks = entry.values.get("block", blocks), entry.values.get("framework")
     found = [
         blocks[label] for label in labels if not frameworks or blocks[label].framework.name in frameworks

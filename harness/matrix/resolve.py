@@ -1,4 +1,4 @@
-"""From a version as typed to the releases that it stands for."""
+"""Resolve a version as the user typed it, such as `1.20` or a range, to releases and their environments."""
 
 from __future__ import annotations
 
@@ -25,6 +25,11 @@ from harness.matrix.blocks import Block
 
 @dataclass(frozen=True)
 class Resolved:
+    """One release and the environment for it.
+
+    `version` is None if it is unavailable or not known until it runs.
+    """
+
     package: str
     version: str | None
     environment: EnvironmentSpec
@@ -32,12 +37,16 @@ class Resolved:
 
 
 def resolve(block: Block, requested: str, device_name: str, source: ReleaseSource) -> list[Resolved]:
+    """Return the releases that `requested` stands for on a device, oldest first.
+
+    If none can be installed, the one result has a `NoEnvironment` that says why.
+    """
     framework, isolation = block.framework, block.isolation
     device = framework.device(device_name)
     package = package_for(block, device_name)
     if not isolation.installs_wheels and not (isolation.takes_version and versions.is_range(requested)):
-        today = _stands_for(block, requested, package, source) if isolation.dockerfile else None
-        return [Resolved(package, None, _holding(block, requested, package, device, today))]
+        today = _current_release(block, requested, package, source) if isolation.dockerfile else None
+        return [Resolved(package, None, _users_environment(block, requested, package, device, today))]
     try:
         is_full = requested.count(".") >= 2
         releases = source.releases(package, block.indexes, holding=requested if is_full else None)
@@ -48,17 +57,23 @@ def resolve(block: Block, requested: str, device_name: str, source: ReleaseSourc
         return [Resolved(package, None, NoEnvironment(str(error)))]
     newest = choose(releases, versions.LATEST, framework.oldest, block.pre)
     return [
-        Resolved(package, release.version, _installing(block, release, device), is_latest=release in newest)
+        Resolved(
+            package, release.version, _environment_for(block, release, device), is_latest=release in newest
+        )
         for release in chosen
     ]
 
 
 def package_for(block: Block, device_name: str) -> str:
+    """Return the distribution that a block installs for a device, such as `onnxruntime-gpu`."""
     return block.package or block.framework.device(device_name).package or block.framework.packages[0]
 
 
-def _stands_for(block: Block, requested: str, package: str, source: ReleaseSource) -> str | None:
-    """A Dockerfile may build from source, so a version that no index has is no fault."""
+def _current_release(block: Block, requested: str, package: str, source: ReleaseSource) -> str | None:
+    """Return the release that `latest` or `1.20` means today, so that an image is rebuilt when that changes.
+
+    A Dockerfile may build from source, so a version that no index has is not an error.
+    """
     if requested.count(".") >= 2:
         return None
     try:
@@ -68,9 +83,10 @@ def _stands_for(block: Block, requested: str, package: str, source: ReleaseSourc
     return chosen[-1].version if chosen else None
 
 
-def _installing(block: Block, release: Release, device: Device) -> EnvironmentSpec:
+def _environment_for(block: Block, release: Release, device: Device) -> EnvironmentSpec:
+    """Return the environment for a release that an index lists."""
     if not block.isolation.installs_wheels:
-        return _holding(block, release.version, release.package, device)
+        return _users_environment(block, release.version, release.package, device)
     requirements = (*block.framework.companions(release, device), *block.requirements)
     wheels = VirtualEnvSpec(block.framework.name, release, block.indexes, block.python, requirements)
     if not block.isolation.in_container:
@@ -80,10 +96,13 @@ def _installing(block: Block, release: Release, device: Device) -> EnvironmentSp
     )
 
 
-def _holding(
+def _users_environment(
     block: Block, version: str, package: str, device: Device, today: str | None = None
 ) -> EnvironmentSpec:
-    """Something that holds the framework already, and is checked against `version` when it runs."""
+    """Return the user's image, Dockerfile or interpreter.
+
+    Its release is checked against `version` at run time.
+    """
     isolation, name = block.isolation, block.framework.name
     claimed = None if version in (versions.INSTALLED, versions.LATEST) else version
     interpreter = isolation.interpreter and isolation.interpreter.replace("{version}", version)
@@ -107,7 +126,11 @@ def _sandbox(block: Block, device: Device) -> Sandbox:
 
 
 def choose(releases: Sequence[Release], requested: str, oldest: str, pre: bool) -> list[Release]:
-    """A yanked release or a pre-release is taken only when it is named, or nothing else fits its name."""
+    """Return the installable releases that match `requested`.
+
+    A yanked release or a pre-release is chosen only if it is named in full, or if nothing else matches the
+    name. With `pre`, pre-releases count as ordinary ones. A range with no lower bound starts at `oldest`.
+    """
     installable = [release for release in releases if release.wheels]
     usual = [
         release
@@ -131,7 +154,7 @@ def choose(releases: Sequence[Release], requested: str, oldest: str, pre: bool) 
 def _why_absent(
     block: Block, package: str, requested: str, releases: Sequence[Release], source: ReleaseSource
 ) -> str:
-    """A release that exists, without a wheel here, is unavailable. One that never did is bad input."""
+    """Explain why a release can't be installed here, or raise BadInput if it never existed."""
     if not releases and package not in block.framework.packages:
         raise BadInput(f"no index has a package '{package}'", suggest(package, block.framework.packages))
     if not releases or requested in (versions.LATEST, versions.ALL):
@@ -140,8 +163,8 @@ def _why_absent(
         return f"{package} {requested} has no wheel for this platform"
     for sibling in block.framework.packages:
         if choose(source.releases(sibling, block.indexes), requested, block.framework.oldest, pre=True):
-            cure = "`pre: true`" if sibling == package else f"`package: {sibling}`, or an index that has it"
-            return f"no index has a wheel of {package} {requested}; try {cure}"
+            remedy = "`pre: true`" if sibling == package else f"`package: {sibling}`, or an index that has it"
+            return f"no index has a wheel of {package} {requested}; try {remedy}"
     names = [release.version for release in choose(releases, ">=0", "0", block.pre)]
     listing = ", ".join(names[-4:] if versions.is_range(requested) else versions.nearest(requested, names))
     raise BadInput(f"{package} has no release {requested}", f"The nearest releases are {listing or 'none'}.")

@@ -1,4 +1,4 @@
-"""Selectors, checked against the matrix so that a misspelt one can't silently match nothing."""
+"""Read selectors, and check their names against the matrix so that a typo can't silently match nothing."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from harness.matrix.reading import device_name, typed_version
 
 
 class SelectorReader:
+    """Reads selectors, knowing the cases, blocks, configs and devices that they may name."""
+
     def __init__(self, cases: Collection[str], blocks: Mapping[str, Block]) -> None:
         self._names: dict[str, Collection[str]] = {
             "case": cases,
@@ -23,6 +25,7 @@ class SelectorReader:
         }
 
     def read(self, typed: Mapping[str, Sequence[str] | None]) -> Selector:
+        """Return the selector for an entry of the matrix, or raise BadInput for an unknown name."""
         given = {key: values for key in Selector.KEYS if (values := typed.get(key))}
         if not given:
             raise BadInput("this selector is empty, and would match every cell", suggest("", Selector.KEYS))
@@ -31,7 +34,10 @@ class SelectorReader:
         )
 
     def read_only(self, options: Iterable[str]) -> Selector:
-        """From `--only KEY=VALUE`. A key given twice matches either value."""
+        """Return the selector for `--only KEY=VALUE` options.
+
+        A key that is given twice matches either value.
+        """
         typed: dict[str, list[str]] = {}
         with placing(Location("--only")):
             for option in options:

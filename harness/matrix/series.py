@@ -1,4 +1,4 @@
-"""The one case, block, device and config that `bisect` and `diagnose` follow across releases."""
+"""Choose the series that `bisect` and `diagnose` follow: one case, block, device and config."""
 
 from __future__ import annotations
 
@@ -19,11 +19,13 @@ from harness.matrix.planning import plan_with_blocks
 from harness.matrix.reading import device_name
 from harness.matrix.resolve import package_for, resolve
 
-MOST_LISTED = 30
+MAX_LISTED = 30
 
 
 @dataclass(frozen=True)
 class SeriesOptions:
+    """The command-line options that pick a series from a matrix, or adjust it."""
+
     only: Sequence[str] = ()
     framework: str | None = None
     device: str | None = None
@@ -35,6 +37,8 @@ class SeriesOptions:
 
 @dataclass(frozen=True)
 class Series:
+    """One case, block, device and config, from which a cell can be made for any release."""
+
     plan: Plan
     case: CaseSpec
     block: Block
@@ -49,15 +53,17 @@ class Series:
 
     @property
     def holds_one_release(self) -> bool:
+        """Whether the block names a fixed image or interpreter, so that no other release can be tried."""
         return not (self.block.isolation.installs_wheels or self.block.isolation.takes_version)
 
     def cell(self, version: str) -> Cell:
-        """For a release as typed, whether the block lists it or not."""
+        """Return the cell for a version, whether or not the block lists that version."""
         found = resolve(self.block, version, self.device, self.source)[-1]
         block = replace(self.block, configs={self.config: self.settings})
         return cell_of(self.case, block, version, self.device, found, self.config)
 
     def identity(self) -> SeriesIdentity:
+        """Return the names and settings that identify the series in a stored result."""
         return SeriesIdentity(
             case=self.case.name,
             block=self.block.label,
@@ -72,11 +78,12 @@ class Series:
 def choose_series(
     document: Document, indexes: Indexes, source: ReleaseSource, options: SeriesOptions
 ) -> Series:
+    """Return the one series that the options leave, or raise BadInput with the choices."""
     plan, blocks = plan_with_blocks(document, indexes, source, options.only, options.isolation)
     cells = _of_framework(plan.cells, options.framework)
     if options.device is not None:
         device = device_name(options.device)
-        # A device that the matrix does not list may be asked for, as a release may.
+        # The user may ask for a device that the matrix does not list.
         cells = [cell for cell in cells if cell.device == device] or [
             replace(c, device=device) for c in cells
         ]
@@ -98,7 +105,7 @@ def choose_series(
 
 
 def only_version(series: Series) -> str:
-    """For a command that is given none."""
+    """Return the block's version, for a command that was given none. Raise BadInput if it has several."""
     typed = list(series.block.versions)
     if len(typed) > 1 or versions.is_range(typed[0]):
         hint = f"Name the one that fails, with --version. The block has: {', '.join(typed)}."
@@ -122,18 +129,20 @@ def _of_framework(cells: Sequence[Cell], typed: str | None) -> list[Cell]:
 
 
 def _several(cells: Sequence[Cell]) -> BadInput:
+    """Return the error that lists the matching series, each with the options that would pick it."""
     keys = [key for key in ("case", "block", "device", "config") if len({getattr(c, key) for c in cells}) > 1]
     lines = [
         "/".join((cell.case, cell.block, cell.device, cell.config))
         + "    "
         + " ".join(f"--only {key}={getattr(cell, key)}" for key in keys)
-        for cell in cells[:MOST_LISTED]
+        for cell in cells[:MAX_LISTED]
     ]
-    lines += ["..."] if cells[MOST_LISTED:] else []
+    lines += ["..."] if cells[MAX_LISTED:] else []
     return BadInput(f"{len(cells)} series match, and one is needed. Pick one of:", "\n  ".join(lines))
 
 
 def _adjusted(settings: Settings, typed: Sequence[str], block: Block, is_open: bool) -> Settings:
+    """Return the settings with the `--config` options applied."""
     adjusted = dict(settings)
     with placing(Location("--config")):
         for key, text in typed_settings(typed).items():

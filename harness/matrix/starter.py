@@ -1,4 +1,4 @@
-"""The text of the matrix file that `init` writes."""
+"""Write the text of the matrix file that `infermatrix init` creates."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from harness.frameworks import FRAMEWORKS
 def starter_matrix(
     data: dict[str, Any], model: Model, shapes: dict[str, tuple[int, ...]], folder: Path, schema_file: str
 ) -> str:
-    """`data` is a bare model's document, and `folder` is where the new file goes."""
+    """Return a commented matrix as YAML.
+
+    `data` comes from `model_document`, and paths are made relative to `folder`.
+    """
     ((name, case),) = data["cases"].items()
     lines = [f"# yaml-language-server: $schema={schema_file}", "cases:", f"  {_flow(name)}:"]
     key = next(each for each in ("model", "module", "script") if each in case)
@@ -57,6 +60,7 @@ def _one_line(text: str) -> str:
 
 
 def _flow(value: Any) -> str:
+    """Format a value as YAML on one line, quoting any text that needs it."""
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Checking a document against the schema, and saying what is wrong in the user's terms."""
+"""Check a document against the schema, and reword pydantic's errors in terms of the matrix."""
 
 from __future__ import annotations
 
@@ -58,6 +58,7 @@ WANTED = {
 
 
 def validate(document: Document) -> MatrixFile:
+    """Return the checked matrix, or raise BadInput with the line of the first problem and an example."""
     try:
         return MatrixFile.model_validate(document.data)
     except ValidationError as error:

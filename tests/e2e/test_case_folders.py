@@ -1,19 +1,11 @@
-"""A folder of cases in ONNX's test-data layout."""
+"""Folders of cases in ONNX's test-data layout run on real releases."""
 
 import shutil
 
 import numpy as np
-import pytest
 from graphs import declared, node, save, unary
 from onnx import TensorProto, helper, numpy_helper
 from project import case
-
-from harness.cases.prepare import prepare_case
-from harness.cases.tensors.onnx_files import read_protobuf
-from harness.domain.plan import UserTolerance
-from harness.judge.verdict import context_for
-from harness.matrix.case_folder import find_cases
-from harness.worker.npy import read_npy
 
 X = np.linspace(-1, 1, 16, dtype="f").reshape(2, 8)
 ORT = ("--framework", "onnxruntime", "--version")
@@ -76,35 +68,8 @@ def test_many_cases_are_summed_up_by_release_with_those_that_changed(project):
     assert len(list(run.glob("cells/*/output-*.npy"))) == 3
 
 
-def test_below_f32_only_what_the_user_gave_of_the_tolerance_holds(tmp_path):
-    relu_case(tmp_path / "relu")
-    found = prepare_case(find_cases(tmp_path, UserTolerance(atol=0.05))["relu"], tmp_path / "out", tmp_path)
-    at_f32, at_bf16 = (context_for(found, each).user for each in ("f32", "bf16"))
-    assert (at_f32.rtol, at_f32.atol, at_bf16.rtol, at_bf16.atol) == (1e-3, 0.05, None, 0.05)
-
-
 def test_a_dry_run_notices_a_file_that_was_damaged_since_the_last(project):
     project.matrix({"m": unary(project.folder / "m.onnx")}, {"onnxruntime": {"versions": "1.21.0"}})
     assert [project.run("--dry-run").code for _ in range(2)] == [0, 0]
     (project.folder / "m.onnx").write_bytes(b"\x08")
     assert project.run("--dry-run").code == 2
-
-
-@pytest.mark.parametrize(
-    "code", ["?", "f2", "f4", "f8", "c8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "U"]
-)
-@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3), (300, 300)], ids=str)
-def test_the_quick_readers_agree_with_numpy_and_onnx(tmp_path, code, shape):
-    tensor = (np.arange(np.prod(shape, dtype=int)) % 100).reshape(shape).astype(code)
-    np.save(tmp_path / "a.npy", tensor)
-    np.testing.assert_array_equal(read_npy(tmp_path / "a.npy"), tensor, strict=True)
-    raw = numpy_helper.from_array(tensor.astype(object) if code == "U" else tensor)
-    typed = (
-        []
-        if code == "U" or tensor.size > 9
-        else [helper.make_tensor("", raw.data_type, shape, tensor.flatten())]
-    )
-    for message in (raw, *typed):
-        (tmp_path / "a.pb").write_bytes(message.SerializeToString())
-        (found,) = read_protobuf(tmp_path / "a.pb")[0].values()
-        np.testing.assert_array_equal(found, tensor, strict=code != "U")

@@ -18,8 +18,8 @@ def module_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def ours(contained, engine, module_cache):
-    """Lists the containers of this module's runs, which share one image."""
+def own_containers(contained, engine, module_cache):
+    """Yield a function that lists the containers of this module's runs, which share one image."""
     contained.variables["INFERMATRIX_CACHE"] = str(module_cache)
     yield lambda: containers_of(engine, module_cache)
     assert containers_of(engine, module_cache) == []
@@ -38,7 +38,7 @@ def start_hanging(project, client, cache):
     return host, container
 
 
-def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, ours):
+def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, own_containers):
     nodes = [node("Expand", ["x", "shape"], ["huge"]), node("ReduceMax", ["huge"], ["y"])]
     signature = [declared("x", [1])], [declared("y", [1])]
     greedy = save(contained.folder / "greedy.onnx", nodes, *signature, {"shape": np.int64([2**28])})
@@ -59,7 +59,7 @@ def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, ou
     assert "out of memory" in cells[2]["message"]
 
 
-def test_earlier_cells_do_not_use_up_the_memory_limit(contained, ours):
+def test_earlier_cells_do_not_use_up_the_memory_limit(contained, own_containers):
     configs = {f"c{number}": {"env": {"NUMBER": str(number)}} for number in range(10)}
     contained.matrix(
         {"m": control()},
@@ -71,31 +71,33 @@ def test_earlier_cells_do_not_use_up_the_memory_limit(contained, ours):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_stopping_the_run(contained, engine, ours, module_cache, stop):
+def test_stopping_the_run(contained, engine, own_containers, module_cache, stop):
     host, _ = start_hanging(contained, engine, module_cache)
     host.send_signal(stop)
     contained.finish(host)
     if stop == signal.SIGKILL:
-        wait_until(lambda: not ours(), seconds=30)
+        wait_until(lambda: not own_containers(), seconds=30)
     assert contained.command("report", "--format", "json").statuses("case") == {"fine": "pass"}
 
 
 def test_a_container_killed_from_outside_is_replaced_and_no_release_is_blamed(
-    contained, engine, ours, module_cache
+    contained, engine, own_containers, module_cache
 ):
     host, container = start_hanging(contained, engine, module_cache)
     container.kill()
     assert contained.finish(host).statuses("case") == {"fine": "pass", "hang": "unavailable", "after": "pass"}
 
 
-def test_the_next_run_removes_what_a_killed_run_left_and_nothing_else(contained, engine, ours, module_cache):
+def test_the_next_run_removes_what_a_killed_run_left_and_nothing_else(
+    contained, engine, own_containers, module_cache
+):
     labels = {"infermatrix.host": os.uname().nodename, "infermatrix.run-lock": f"{module_cache}/gone/lock"}
     base = contained.variables["INFERMATRIX_BASE_IMAGE"]
     engine.containers.create(base, "true", labels=labels)
     bystander = engine.containers.create(base, "true")
     contained.matrix({"m": control()}, ORT, isolation="docker")
     contained.run()
-    assert ours() == []
+    assert own_containers() == []
     bystander.remove()
 
 

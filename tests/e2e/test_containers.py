@@ -1,4 +1,4 @@
-"""The three routes to a container, on a real engine."""
+"""Cells run on a real engine with `isolation: docker`, `image` and `dockerfile`."""
 
 import io
 import json
@@ -21,7 +21,7 @@ from harness.envs.processes import Processes
 from harness.errors import Unavailable
 
 ORT = {"onnxruntime": {"versions": "1.19.0"}}
-# Laid out as Intel's images are: not root, and the framework found only through PYTHONPATH.
+# Like Intel's images, this one does not run as root, and finds the framework only through PYTHONPATH.
 VENDOR = f"""\
 FROM {BASE}
 ARG VERSION
@@ -32,7 +32,7 @@ USER openvino
 WORKDIR /opt/intel
 ENTRYPOINT ["false"]
 """
-SPY = """\
+SANDBOX_PROBE = """\
 import json, os, socket, sys
 def writable(path):
     try:
@@ -82,7 +82,9 @@ def test_a_dockerfile_is_built_once_and_a_vendors_image_is_pulled_and_used_as_it
     contained.write(
         "image/Dockerfile", VENDOR.replace("USER", "COPY sitecustomize.py /opt/intel/python/\nUSER")
     )
-    contained.write("image/sitecustomize.py", f"import os\nif 'PROJECT' in os.environ:\n    exec({SPY!r})")
+    contained.write(
+        "image/sitecustomize.py", f"import os\nif 'PROJECT' in os.environ:\n    exec({SANDBOX_PROBE!r})"
+    )
     cases = {"m": case("reduce-transpose-dropped")}
     contained.matrix(cases, {"openvino": {"dockerfile": "image", "versions": "2024.5.0"}})
     built = contained.run()
@@ -185,7 +187,7 @@ def test_external_data_travels_beside_the_model(contained):
 
 @pytest.fixture
 def ort_images(contained):
-    """Of a release that has the Pad bug, and of one that has not."""
+    """Build an image of a release that has the Pad bug, and one of a release that does not."""
     finished = contained.run(ROOT / "matrix.yaml", "--only", "block=contained")
     return [cell["environment"]["image"] for cell in finished.cells]
 
@@ -240,7 +242,7 @@ def test_podman(project, podman):
     assert "Removed 1 image" in project.command("clean").out
 
 
-def test_without_an_engine_the_cells_are_unavailable_and_the_cure_is_named(project):
+def test_without_an_engine_the_cells_are_unavailable_and_the_remedy_is_named(project):
     project.variables["DOCKER_HOST"] = f"tcp://127.0.0.1:{free_port()}"
     finished = project.run(
         ROOT / "matrix.yaml", "--only", "case=pad-pool", "--only", "version=1.21", "--only", "device=cpu"
@@ -257,14 +259,16 @@ def test_without_an_engine_the_cells_are_unavailable_and_the_cure_is_named(proje
 
 
 @pytest.fixture
-def dock(engine):
+def container_context(engine):
     cache, processes = Cache(), Processes()
     with cache.scratch() as scratch:
         yield ContainerContext(Engine(cache), processes, scratch)
         processes.stop()
 
 
-def test_a_device_node_comes_with_the_group_that_owns_it(dock, engine, short_folder, monkeypatch):
+def test_a_device_node_comes_with_the_group_that_owns_it(
+    container_context, engine, short_folder, monkeypatch
+):
     require(os.geteuid() == 0, "root, to make a device node")
     zero = short_folder / "renderD128"
     os.mknod(zero, stat.S_IFCHR | 0o660, os.stat("/dev/zero").st_rdev)
@@ -272,12 +276,12 @@ def test_a_device_node_comes_with_the_group_that_owns_it(dock, engine, short_fol
     zero.chmod(0o660)
     monkeypatch.setattr(devices, "RENDER_NODES", str(short_folder))
     image, _ = engine.images.build(fileobj=io.BytesIO(f"FROM {BASE}\nUSER 1234".encode()), rm=True)
-    container = open_container(dock, image.id, Sandbox("intel-gpu"))
+    container = open_container(container_context, image.id, Sandbox("intel-gpu"))
     assert container.ask(["od", "-An", "-N1", "-tu1", str(zero)]) == "0"
     assert "4321" in container.ask(["id", "-G"]).split()
     assert engine.api.inspect_container(container.id)["HostConfig"]["Privileged"] is False
 
 
-def test_a_gpu_that_the_engine_cannot_give_is_unavailable_with_the_cure(dock):
+def test_a_gpu_that_the_engine_cannot_give_is_unavailable_with_the_remedy(container_context):
     with pytest.raises(Unavailable, match="NVIDIA Container Toolkit"):
-        open_container(dock, BASE, Sandbox("nvidia", card=99))
+        open_container(container_context, BASE, Sandbox("nvidia", card=99))

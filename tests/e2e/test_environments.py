@@ -1,8 +1,12 @@
+"""Real releases are installed, shared, smoke-tested and evicted, from any kind of index."""
+
 import shutil
 import sys
 
 import pytest
 from project import control, require_python
+
+from harness.envs.cache import disk_usage
 
 OPENCV = {"opencv": {"versions": "4.10.0.82"}}
 
@@ -38,7 +42,7 @@ def test_a_broken_environment_is_never_blamed_on_the_release(project):
     assert project.run("--strict").code == 1
 
 
-def test_an_environment_that_imports_and_is_silently_wrong_fails_its_control(project, ort_python):
+def test_an_environment_that_imports_and_is_silently_wrong_fails_its_smoke_test(project, ort_python):
     fault = "from onnxruntime import InferenceSession as S; run = S.run; S.run = lambda *a: [run(*a)[0] * 2]"
     project.write("fault/sitecustomize.py", fault)
     wrapper = project.write(
@@ -48,7 +52,7 @@ def test_an_environment_that_imports_and_is_silently_wrong_fails_its_control(pro
     project.matrix({"m": control()}, {"onnxruntime": {"interpreter": "./python"}})
     (cell,) = project.run().cells
     assert cell["status"] == "unavailable"
-    assert "control model gave mismatch" in cell["message"]
+    assert "smoke test gave mismatch" in cell["message"]
 
 
 def test_an_interpreter_reports_the_release_that_it_really_holds(project, ort_python):
@@ -127,3 +131,15 @@ class TestOtherSources:
         assert finished.statuses("block") == {"opencv": "pass", "openvino": "unavailable"}
         assert "newer release may be missed" in finished.err
         assert "hunter2" not in finished.out + finished.err
+
+
+def test_a_run_marks_what_it_used_and_trims_the_cache(project):
+    cache = project.own_cache()
+    project.matrix({"c": control()}, {"opencv": {"versions": ["4.10.0.82", "4.10.0.84"]}})
+    assert project.run().code == 0
+    sizes = [disk_usage([each]) for each in (cache / "envs").iterdir()]
+    project.variables["INFERMATRIX_CACHE_LIMIT"] = str(max(sizes) + 2**20)
+    assert project.run("--only", "version=4.10.0.82").code == 0
+    assert ["4.10.0.82" in each.name for each in (cache / "envs").iterdir()] == [True]
+    project.variables["INFERMATRIX_CACHE_LIMIT"] = "lots"
+    assert project.run().code == 2

@@ -1,4 +1,4 @@
-"""Cases as people bring them, on real releases: the five reports, several sets and formats, a huge model."""
+"""Real releases run the five example reports, cases with several sets or formats, and a huge model."""
 
 import numpy as np
 import onnx

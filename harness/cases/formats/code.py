@@ -1,4 +1,4 @@
-"""A model that is code: a script, a PyTorch module's factory, or an exported program. None is run here."""
+"""Inspect a model that is code, without running it: a script, a PyTorch module or an exported program."""
 
 from __future__ import annotations
 
@@ -15,12 +15,17 @@ from harness.domain.plan import CodeKind
 from harness.errors import BadInput, Location, suggest
 
 ENTRY_POINT = re.compile(r"(?P<path>.+\.py)(?::(?P<function>\w+))?")
-# Its depth can't be seen, so it gets the tolerance of a deep graph.
+# The depth of code is unknown, so it gets the tolerance of a graph with this many nodes.
 ASSUMED_NODES = 400
 SIGNATURES = {"script": "def load(device, config)", "module": "def make()"}
 
 
 def read_code(path: Path, function: str | None, kind: CodeKind | None) -> Model:
+    """Check the syntax and the function of a Python file, and describe it as a script or a module.
+
+    Without `function`, it takes `load`, `make` or the only public definition. Without `kind`, the function's
+    arguments decide.
+    """
     check_file(path, "the file")
     tree = _parse(path)
     defined = {node.name: node for node in tree.body if isinstance(node, (ast.FunctionDef, ast.ClassDef))}
@@ -28,7 +33,7 @@ def read_code(path: Path, function: str | None, kind: CodeKind | None) -> Model:
     usual = [name for name in ("load", "make") if name in defined] or public
     if function is None and len(usual) != 1:
         raise BadInput(
-            f"which function of {path.name} to call is not said", f"Write it as {path.name}:FUNCTION."
+            f"it is not clear which function of {path.name} to call", f"Write it as {path.name}:FUNCTION."
         )
     function = function or usual[0]
     if function not in defined and function not in _names_bound(tree):
@@ -43,6 +48,7 @@ def read_code(path: Path, function: str | None, kind: CodeKind | None) -> Model:
 
 
 def read_program(path: Path) -> Model:
+    """Check that a `.pt2` file from `torch.export` is a complete archive, and describe it."""
     try:
         with zipfile.ZipFile(path) as archive:
             is_whole = archive.testzip() is None and any(
@@ -60,10 +66,13 @@ def _parse(path: Path) -> ast.Module:
         return ast.parse(path.read_bytes())
     except (SyntaxError, ValueError) as error:
         where = Location(str(path), getattr(error, "lineno", None))
-        raise BadInput(f"this is not Python: {getattr(error, 'msg', error)}", "Mend it.", where) from None
+        raise BadInput(
+            f"this is not Python: {getattr(error, 'msg', error)}", "Fix the syntax.", where
+        ) from None
 
 
 def _names_bound(tree: ast.Module) -> Iterator[str]:
+    """Yield every name that the file imports, assigns or defines."""
     for node in ast.walk(tree):
         if isinstance(node, ast.alias):
             yield node.asname or node.name
@@ -74,6 +83,7 @@ def _names_bound(tree: ast.Module) -> Iterator[str]:
 
 
 def _kinds_that_fit(node: ast.FunctionDef | ast.ClassDef | None) -> list[CodeKind]:
+    """Return the kinds that a definition can serve as. A module takes no argument, and a script takes two."""
     if not isinstance(node, ast.FunctionDef):
         return ["module", "script"]
     most = len(node.args.posonlyargs) + len(node.args.args)
@@ -84,7 +94,7 @@ def _kinds_that_fit(node: ast.FunctionDef | ast.ClassDef | None) -> list[CodeKin
 
 
 def _own_imports(path: Path) -> list[Path]:
-    """The modules and packages beside it that it uses. They are hashed with it, and go where it goes."""
+    """Return the files beside `path` that it imports, directly or not. They are hashed and copied with it."""
     found, waiting = {path}, [path]
     while waiting:
         for node in ast.walk(_parse(waiting.pop())):

@@ -1,4 +1,4 @@
-"""The signature of an ONNX model."""
+"""Read the inputs, outputs and weight files of an ONNX model."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ from harness.domain.status import coarsest
 from harness.errors import BadInput
 
 TYPES = proto.TensorProto
-KEEP_VALUES = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+VALUE_PRESERVING_OPS = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 def read_onnx(path: Path) -> Model:
+    """Describe an ONNX file, or raise BadInput if it or its external data is damaged."""
     message = _parse(path)
     graph = message.graph
     nodes = list(
@@ -45,6 +46,7 @@ def read_onnx(path: Path) -> Model:
 
 
 def external_data_of(path: Path) -> list[Path]:
+    """Return the paths of the files in which an ONNX model keeps its weights."""
     graph = _parse(path).graph
     return list(_external_files(path, _constants(graph, list(all_nodes(graph.node)))))
 
@@ -54,7 +56,7 @@ def _parse(path: Path) -> proto.ModelProto:
         message = proto.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         raise damaged(path, "an ONNX model") from None
-    # A file cut between two fields still parses. The opsets come after the graph.
+    # A file that is cut between two fields still parses. It then lacks the opsets, which follow the graph.
     if not message.graph.output or (message.ir_version >= 3 and not message.opset_import):
         raise damaged(path, "an ONNX model")
     return message
@@ -65,7 +67,7 @@ def _constants(graph: proto.GraphProto, nodes: list[proto.NodeProto]) -> list[pr
 
 
 def _external_files(path: Path, constants: list[proto.TensorProto]) -> dict[Path, int]:
-    """Each file, and the least size that it must have."""
+    """Map each external data file to the smallest size that holds all its tensors."""
     sizes: dict[Path, int] = {}
     for tensor in constants:
         if tensor.data_location == TYPES.EXTERNAL:
@@ -90,12 +92,13 @@ def _spec(value: proto.ValueInfoProto, optional: bool = False, index_limit: int 
 
 
 def _index_limits(graph: proto.GraphProto) -> dict[str, int]:
+    """Map each input that is used as an index to the length of the shortest table that it looks up."""
     shapes: dict[str, Any] = {tensor.name: tensor.dims for tensor in graph.initializer}
     shapes |= {value.name: _spec(value).shape for value in graph.input if value.name not in shapes}
     origin = {value.name: value.name for value in graph.input}
     limits: dict[str, int] = {}
     for node in graph.node:
-        if node.op_type in KEEP_VALUES and node.input and node.output and node.input[0] in origin:
+        if node.op_type in VALUE_PRESERVING_OPS and node.input and node.output and node.input[0] in origin:
             origin[node.output[0]] = origin[node.input[0]]
         elif (
             node.op_type in ("Gather", "GatherElements") and len(node.input) == 2 and node.input[1] in origin
@@ -114,7 +117,7 @@ def _output_spec(value: proto.ValueInfoProto, lineage: Lineage | None) -> Tensor
 
 
 def shape_conflict(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
-    """Why the graph can't take inputs of these shapes, if ONNX's shape inference can tell."""
+    """Return the error that ONNX's shape inference gives for inputs of these shapes, or None."""
     import onnx
 
     message = _parse(path)
@@ -123,16 +126,16 @@ def shape_conflict(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> str | N
         if value.type.HasField("tensor_type"):
             value.type.tensor_type.ClearField("shape")
 
-    def complaint() -> str | None:
+    def inference_error() -> str | None:
         try:
             onnx.shape_inference.infer_shapes(message, strict_mode=True)
         except (onnx.shape_inference.InferenceError, ValueError) as error:
             return str(error).strip().partition("\n")[0]
         return None
 
-    if complaint():
-        return None  # whatever the shapes
+    if inference_error():
+        return None  # Inference fails on this graph with any shapes, so the inputs are not at fault.
     for value in message.graph.input:
         for axis, length in zip(value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False):
             axis.dim_value = length
-    return complaint()
+    return inference_error()

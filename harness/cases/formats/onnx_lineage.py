@@ -1,4 +1,4 @@
-"""What each tensor of an ONNX graph is computed from, and through what arithmetic."""
+"""Find the inputs and the reduced precisions that each tensor of an ONNX graph depends on."""
 
 from __future__ import annotations
 
@@ -9,23 +9,27 @@ from harness.cases.formats.onnx_types import proto
 from harness.domain.status import Precision
 
 HALF_TYPES: dict[int, Precision] = {proto.TensorProto.FLOAT16: "f16", proto.TensorProto.BFLOAT16: "bf16"}
-# A value on the edge of a rounding step tips either way, and each further step spreads that.
+# A graph with this many quantising nodes is judged as int8. A value halfway between two levels may round
+# either way, and each later node spreads the difference.
 MANY_QUANTISERS = 4
 QUANTISED: frozenset[Precision] = frozenset(["int8"])
 
 
 @dataclass(frozen=True)
 class Lineage:
+    """The graph inputs that a tensor depends on, and the precisions below f32 that are used to compute it."""
+
     inputs: frozenset[str] = frozenset()
     precisions: frozenset[Precision] = frozenset()
 
 
 def subgraphs(node: proto.NodeProto) -> list[proto.GraphProto]:
+    """Return the branches or the loop body of a node."""
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
 def reads_of(node: proto.NodeProto) -> list[str]:
-    """With the tensors that a branch or a loop's body takes from the graph around it."""
+    """Return the names that a node reads, with those that its subgraphs take from the enclosing graph."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
         own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
@@ -36,6 +40,7 @@ def reads_of(node: proto.NodeProto) -> list[str]:
 
 
 def all_nodes(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.NodeProto]:
+    """Yield the nodes, and those of their subgraphs at any depth."""
     for node in nodes:
         yield node
         for graph in subgraphs(node):
@@ -43,23 +48,29 @@ def all_nodes(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.NodeProto]:
 
 
 def constants_in(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.TensorProto]:
+    """Yield the tensors that the nodes hold as attributes or as initializers of their subgraphs."""
     for node in nodes:
         yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
         yield from (tensor for graph in subgraphs(node) for tensor in graph.initializer)
 
 
 def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
+    """Return the lineage of every tensor in the graph, by name."""
     is_quantised = sum(map(is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
-    found = {tensor.name: Lineage(precisions=_halves([tensor.data_type])) for tensor in graph.initializer}
+    found = {
+        tensor.name: Lineage(precisions=_half_precisions([tensor.data_type])) for tensor in graph.initializer
+    }
     for value in graph.input:
-        found[value.name] = Lineage(frozenset([value.name]), _halves([value.type.tensor_type.elem_type]))
+        found[value.name] = Lineage(
+            frozenset([value.name]), _half_precisions([value.type.tensor_type.elem_type])
+        )
     for node in graph.node:
         # A branch or a loop's body reads tensors of the graph around it.
         inner = list(all_nodes([node]))
         parents = [found[name] for each in inner for name in each.input if name in found]
         types = [tensor.data_type for tensor in constants_in(inner)]
         types += [a.i for each in inner if each.op_type == "Cast" for a in each.attribute if a.name == "to"]
-        own = _halves(types)
+        own = _half_precisions(types)
         if is_quantised and any(map(is_quantiser, inner)):
             own |= QUANTISED
         lineage = Lineage(
@@ -70,9 +81,10 @@ def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
     return found
 
 
-def _halves(types: Iterable[int]) -> frozenset[Precision]:
+def _half_precisions(types: Iterable[int]) -> frozenset[Precision]:
     return frozenset(HALF_TYPES[each] for each in types if each in HALF_TYPES)
 
 
 def is_quantiser(node: proto.NodeProto) -> bool:
+    """Return whether a node rounds its output to a quantised type."""
     return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))

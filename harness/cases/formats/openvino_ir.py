@@ -1,4 +1,4 @@
-"""The signature of an OpenVINO IR model: an `.xml` graph, with its weights in a `.bin` beside it."""
+"""Read the inputs and outputs of an OpenVINO IR model, which is an `.xml` graph with a `.bin` of weights."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from harness.domain.status import Precision
 
 
 def read_ir(path: Path) -> Model:
+    """Describe an IR model, or raise BadInput if it or its weights are damaged."""
     try:
         return _read(path, ElementTree.parse(path).getroot())
     except (ElementTree.ParseError, KeyError, ValueError, StopIteration):
@@ -49,9 +50,10 @@ def _read(path: Path, net: ElementTree.Element) -> Model:
 
 
 def _spec(layer: ElementTree.Element, port_id: str | None, unnamed: str) -> TensorSpec:
+    """Describe a layer's output port. `unnamed` is used as its name if it has none."""
     port = next(port for port in layer.findall("output/port") if port_id in (None, port.get("id")))
     names = [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", port.get("names", "")) if name]
-    # A port keeps every name that it ever had. The numbered ones were made up by an exporter.
+    # A port keeps every name that it ever had. Names that are only digits were invented by an exporter.
     fallback = next((name for name in names if not name.isdecimal()), names[0] if names else unnamed)
     lengths = [int(axis.text or -1) for axis in port.findall("dim")]
     is_any_rank = layer.find("data[@shape='...']") is not None
@@ -70,6 +72,7 @@ def _dtype(precision: str) -> np.dtype[Any] | None:
 
 
 def _precision(net: ElementTree.Element) -> Precision:
+    """Return the coarsest precision that the graph itself computes in."""
     if len(net.findall(".//layer[@type='FakeQuantize']")) >= MANY_QUANTISERS:
         return "int8"
     computing = [layer for layer in net.iter("layer") if layer.get("type") != "Const"]

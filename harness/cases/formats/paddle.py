@@ -1,4 +1,4 @@
-"""The signature of a Paddle model: a `.pdmodel` protobuf or a PIR `.json`, with a `.pdiparams` beside it."""
+"""Read the inputs and outputs of a Paddle model: a `.pdmodel` or a PIR `.json`, with a `.pdiparams`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from harness.cases.files import check_weights, damaged
 from harness.domain.case import Model, TensorSpec
 from harness.domain.model_formats import PADDLE_PDMODEL, PADDLE_PIR, ModelFormat
 
-# The few fields of Paddle's ProgramDesc that a signature needs: name, number and type. `*` repeats.
+# These are the fields of Paddle's ProgramDesc that are read, each as its name, number and type. A `*` marks a
+# repeated field.
 PROGRAM_FIELDS = {
     "Program": [("blocks", 1, "*Block")],
     "Block": [("variables", 3, "*Variable"), ("operators", 4, "*Operator")],
@@ -45,6 +46,7 @@ PIR_DTYPES = {
 
 
 def read_pdmodel(path: Path) -> Model:
+    """Describe a model in Paddle's protobuf format, or raise BadInput if it is damaged."""
     try:
         block = _program_type().FromString(path.read_bytes()).blocks[0]
         tensors = {variable.name: variable.type.dense.tensor for variable in block.variables}
@@ -65,6 +67,7 @@ def read_pdmodel(path: Path) -> Model:
 
 
 def read_pir(path: Path) -> Model:
+    """Describe a model in Paddle's JSON format (PIR), or raise BadInput if it is damaged."""
     try:
         operators = json.loads(path.read_bytes())["program"]["regions"][0]["blocks"][0]["ops"]
 
@@ -113,7 +116,10 @@ def _model(
 
 
 def _stored_bytes(spec: TensorSpec) -> int:
-    """The values, after 20 fixed bytes and a description of two bytes or more for the type and each axis."""
+    """Return the fewest bytes that a weight takes in a `.pdiparams` file.
+
+    Its values follow 20 fixed bytes, and at least two bytes for the dtype and for each axis.
+    """
     shape = spec.shape or ()
     values = math.prod(axis if isinstance(axis, int) else 0 for axis in shape)
     return 22 + 2 * len(shape) + values * (spec.dtype.itemsize if spec.dtype is not None else 1)
@@ -121,6 +127,7 @@ def _stored_bytes(spec: TensorSpec) -> int:
 
 @cache
 def _program_type() -> Any:
+    """Build a protobuf class from PROGRAM_FIELDS, so that Paddle need not be imported."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="paddle_program.proto", syntax="proto2")
     for message_name, fields in PROGRAM_FIELDS.items():

@@ -1,1 +1,1 @@
-"""Reading the tensors that a user brings, in each format."""
+"""This package reads a user's tensors from each supported file format."""

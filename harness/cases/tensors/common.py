@@ -1,4 +1,4 @@
-"""What the readers share."""
+"""The types, limits and conversions that the tensor readers share."""
 
 from __future__ import annotations
 
@@ -13,19 +13,21 @@ from harness.errors import BadInput
 Tensors = dict[str, Tensor]
 MAX_TENSOR_BYTES = 4 << 30
 UNNAMED = "arr_0"
-"""What `numpy.savez` calls an array that was given no name."""
+"""`numpy.savez` gives this name to the first array that has none."""
 HOW_TO_SAVE = "Save plain arrays by name: numpy.savez(FILE, name=array)."
 
 
 class Untyped(np.ndarray[Any, np.dtype[Any]]):
-    """Numbers from text, which take whatever type the model has."""
+    """An array of numbers that were read from text, and so may be cast to whatever dtype the model takes."""
 
 
 def by_position(tensors: list[Tensor]) -> Tensors:
+    """Name tensors `arr_0`, `arr_1` and so on, as `numpy.savez` does."""
     return {f"arr_{position}": tensor for position, tensor in enumerate(tensors)}
 
 
 def check_size(path: Path, size: int, limit: int = MAX_TENSOR_BYTES) -> None:
+    """Raise BadInput if `size`, in bytes, is past the limit."""
     if size > limit:
         raise BadInput(
             f"{path} holds {size >> 20} MiB, past the limit of {limit >> 20} MiB", "Use a smaller batch."
@@ -33,5 +35,5 @@ def check_size(path: Path, size: int, limit: int = MAX_TENSOR_BYTES) -> None:
 
 
 def from_bfloat16(bits: Tensor) -> Tensor:
-    """numpy has no such type, and float32 holds every value of it."""
+    """Convert raw bfloat16 bits to float32, which holds every value exactly. numpy has no bfloat16."""
     return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)

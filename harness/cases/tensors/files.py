@@ -1,4 +1,4 @@
-"""From a case's `inputs` or `expected` to tensors, whatever the format."""
+"""Read a case's `inputs` or `expected` into tensors, choosing the reader by the file's suffix."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from harness.errors import BadInput
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Imported only when a file needs them.
+# A reader is imported only when a file needs it.
 READERS = {
     ".npy": "numpy_files.read_numpy",
     ".npz": "numpy_files.read_numpy",
@@ -37,6 +37,12 @@ PLAIN_KINDS = "biufcU"
 
 @dataclass
 class TensorReader:
+    """Reads the tensors of one role, which is "inputs" or "expected".
+
+    `specs` has what the model declares for them. Remarks for the user are added to `notes`, and decoded
+    images to `pictures`.
+    """
+
     role: str
     specs: Sequence[TensorSpec]
     notes: list[str]
@@ -47,7 +53,7 @@ class TensorReader:
         return [spec.name for spec in self.specs if not spec.optional]
 
     def read(self, source: TensorSource) -> list[Tensors]:
-        """Most files hold one set. Polygraphy's may hold several."""
+        """Return the sets of tensors in `source`. Most files hold one set, and JSON may hold several."""
         required = self._required
         if not isinstance(source, Path):
             return [{name: self._one(name, entry) for name, entry in source.items()}]
@@ -57,7 +63,8 @@ class TensorReader:
             if len(required) > 1:
                 hint = f"In a matrix, write `inputs: {{{required[0]}: {{image: {source.name}, ...}}, ...}}`."
                 raise BadInput(
-                    f"the model has {len(required)} inputs, and which is the image is not said", hint
+                    f"the model has {len(required)} inputs, and it is not clear which one takes the image",
+                    hint,
                 )
             name = required[0] if required else "image"
             return [{name: self._one(name, source)}]
@@ -87,19 +94,20 @@ class TensorReader:
     def _sets_in(self, path: Path) -> list[Tensors]:
         check_file(path, f"the {self.role} file")
         if path.suffix.lower() not in READERS:
-            cause = f"{path} is not in a format of tensors that can be read, and nothing else is unpickled"
+            cause = f"{path} is not in a supported tensor format, and other files are never unpickled"
             raise BadInput(cause, f"Give one of {', '.join(READERS)}, or an image.")
         module, _, function = READERS[path.suffix.lower()].partition(".")
         sets = getattr(importlib.import_module(f"{__package__}.{module}"), function)(path)
         if not sets:
             raise BadInput(f"{path} holds no tensors", HOW_TO_SAVE)
-        # The name inside a lone ONNX tensor is often left over from another model.
+        # The name inside a single ONNX tensor is ignored, because it is often left over from another model.
         if path.suffix.lower() == ".pb" and len(self._required) == 1:
             sets = [{UNNAMED: next(iter(sets[0].values()))}]
         return [_checked(tensors, path) for tensors in sets]
 
 
 def _checked(tensors: Tensors, path: Path) -> Tensors:
+    """Refuse anything but arrays of numbers or text, and return them in native byte order and C order."""
     for name, tensor in tensors.items():
         is_numpys_own = isinstance(tensor, np.ndarray) and tensor.dtype.type.__module__ == "numpy"
         if not is_numpys_own or tensor.dtype.kind not in PLAIN_KINDS:

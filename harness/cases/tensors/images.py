@@ -1,4 +1,4 @@
-"""A photograph as a tensor, prepared as the matrix says."""
+"""Convert an image file to a tensor, with the preprocessing that the matrix gives."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ LONGEST_SIDE = 16384
 
 
 def read_image(image: ImageSpec, spec: TensorSpec, notes: list[str]) -> tuple[Tensor, Image.Image]:
-    """The tensor, and the picture that the model sees."""
+    """Return the tensor, and the resized picture that it was made from."""
     layout = image.layout or _layout_of(spec)
     declared = (
         dict(zip(layout, spec.shape, strict=True))
@@ -48,6 +48,7 @@ def read_image(image: ImageSpec, spec: TensorSpec, notes: list[str]) -> tuple[Te
 
 
 def _layout_of(spec: TensorSpec) -> str:
+    """Infer the layout, such as NCHW, from where the declared shape has 1, 3 or 4 channels."""
     shape = spec.shape or ()
     if len(shape) == 2:
         return "HW"
@@ -59,6 +60,7 @@ def _layout_of(spec: TensorSpec) -> str:
 
 
 def _upright(path: Path) -> Image.Image:
+    """Open an image, and rotate it as its EXIF data says."""
     check_file(path, "the image")
     try:
         with warnings.catch_warnings():
@@ -75,6 +77,7 @@ def _upright(path: Path) -> Image.Image:
 
 
 def _in_mode(picture: Image.Image, mode: str, background: int | None) -> Image.Image:
+    """Convert a picture to an 8-bit Pillow mode, filling transparent pixels with the background."""
     if picture.mode in ("I", "F"):
         raise BadInput("this image has 32 bits a pixel, and their range is not known", "Save it as a .npy.")
     if picture.mode.startswith("I"):
@@ -89,6 +92,7 @@ def _in_mode(picture: Image.Image, mode: str, background: int | None) -> Image.I
 
 
 def _fitted(picture: Image.Image, size: tuple[int, int] | None, image: ImageSpec) -> Image.Image:
+    """Resize a picture to (height, width) by stretching, letterboxing or cropping it."""
     if size is None:
         return picture
     if not 0 < min(size) <= max(size) <= LONGEST_SIDE:
@@ -103,14 +107,15 @@ def _fitted(picture: Image.Image, size: tuple[int, int] | None, image: ImageSpec
 
 
 def _normalised(pixels: Tensor, image: ImageSpec, spec: TensorSpec) -> Tensor:
+    """Apply `scale`, `mean` and `std`, and refuse values that are probably mistaken."""
     if (image.scale, image.mean, image.std) == (None, None, None):
         if spec.dtype is not None and spec.dtype.kind == "f":
-            cause = f"'{spec.name}' takes floats, and how {image.path.name} is scaled is not said"
+            cause = f"'{spec.name}' takes floats, and no scaling is given for {image.path.name}"
             example = f"{spec.name}: {{image: {image.path.name}, scale: 1/255}}"
             raise BadInput(cause, f"In a matrix, write `inputs: {{{example}}}`. {FORMULA}")
         return pixels
     scale, mean, std = image.scale or 1.0, image.mean or (0.0,), image.std or (1.0,)
-    # Other tools give these words other meanings.
+    # Other tools define `scale` and `mean` differently, so values copied from them are a common mistake.
     if scale > 1 or (max(map(abs, mean)) > 1.5 * 255 * scale) or (scale == 1 and 0 < max(mean) < 1):
         raise BadInput(f"`scale` {scale:g} and `mean` {max(mean):g} are in different units", FORMULA)
     for key, given in (("mean", mean), ("std", std)):

@@ -1,4 +1,4 @@
-"""Tensors in JSON: plain nested lists, and what Polygraphy's --save-inputs and --save-outputs write."""
+"""Read tensors from JSON, as nested lists or as Polygraphy's --save-inputs and --save-outputs write them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ HOW_TO_WRITE = 'Write nested lists of one length, by name: {"x": [[1, 2], [3, 4]
 
 
 def read_json(path: Path) -> list[Tensors]:
-    """A list of mappings is several sets."""
+    """Return the sets of tensors in a JSON file. A list of mappings holds several sets."""
     check_size(path, path.stat().st_size, MAX_JSON_BYTES)
     try:
         data = json.loads(_text(path), object_pairs_hook=lambda pairs: _without_repeats(pairs, path))
@@ -39,6 +39,7 @@ def read_json(path: Path) -> list[Tensors]:
 
 
 def from_lists(values: Any, what: str) -> Tensor:
+    """Convert nested lists to an `Untyped` array. `what` names them in an error."""
     try:
         tensor = np.array(values)
     except ValueError:
@@ -66,9 +67,7 @@ def _without_repeats(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]
 def _polygraphy_results(runners: list[Any], path: Path) -> list[Any]:
     if len(runners) != 1:
         listing = ", ".join(str(name) for name, _ in runners)
-        cause = (
-            f"{path} holds the outputs of {len(runners)} runners ({listing}), and which is right is not said"
-        )
+        cause = f"{path} holds the outputs of {len(runners)} runners ({listing}), and one is needed"
         raise BadInput(cause, "Save the outputs of the one that you trust.")
     return [iteration["outputs"] for iteration in runners[0][1]]
 

@@ -1,4 +1,4 @@
-"""`.npy` and `.npz`, without the pickles that they may hold."""
+"""Read `.npy` and `.npz` files, refusing any pickle that they hold."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from harness.errors import BadInput
 
 
 def read_numpy(path: Path) -> list[Tensors]:
+    """Return the one set of tensors in a numpy file, whose kind is told from its content."""
     with path.open("rb") as file:
         head = file.read(2)
     if head.startswith(b"\x80"):

@@ -1,4 +1,4 @@
-"""ONNX's `.pb` tensors, alone or as a folder of test data."""
+"""Read ONNX's `.pb` tensors, singly or as a folder of test data."""
 
 from __future__ import annotations
 
@@ -24,12 +24,16 @@ TYPED_FIELDS |= dict.fromkeys(("int8", "uint8", "int16", "uint16", "bool"), "int
 
 
 def read_protobuf(path: Path) -> list[Tensors]:
+    """Return the tensor in a `.pb` file, as one set."""
     name, tensor = _read(path)
     return [{name or UNNAMED: tensor}]
 
 
 def read_test_data(folder: Path, role: str, names: list[str]) -> Tensors:
-    """`input_N.pb` is the model's Nth input, whatever name it holds."""
+    """Read the inputs or the outputs in a folder of ONNX test data.
+
+    `input_N.pb` is the model's Nth input, unless the name inside it is one of `names`.
+    """
     stem = "input" if role == "inputs" else "output"
     numbered = {int(m[1]): p for p in folder.iterdir() if (m := re.fullmatch(rf"{stem}_(\d+)\.pb", p.name))}
     if not numbered:
@@ -60,7 +64,11 @@ def _read(path: Path) -> tuple[str, Tensor]:
 
 
 def _values(message: proto.TensorProto) -> Tensor:
-    """The usual forms are read here, to spare the import of onnx."""
+    """Convert a TensorProto to an array.
+
+    The common encodings are decoded by hand, because `numpy_helper.to_array` needs `import onnx`, which adds
+    far more than 10% to the CPU time of a small run.
+    """
     dtype, shape = CARRIED_TYPES.get(message.data_type), tuple(message.dims)
     if message.data_type == proto.TensorProto.STRING:
         return np.array([text.decode() for text in message.string_data], str).reshape(shape)

@@ -1,4 +1,4 @@
-"""`.safetensors`."""
+"""Read `.safetensors` files."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ TYPES = {"BOOL": "?", "BF16": "<u2", "C64": "<c8"} | {
 
 
 def read_safetensors(path: Path) -> list[Tensors]:
+    """Return the tensors in a file as one set, sorted by name."""
     check_size(path, path.stat().st_size)
     try:
-        # Not its numpy loader, which fails on bfloat16.
+        # The library's numpy loader fails on bfloat16, so the raw entries are read.
         entries = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError:
         raise damaged(path, "a safetensors file") from None

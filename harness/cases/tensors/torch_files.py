@@ -1,6 +1,7 @@
-"""What `torch.save` writes for tensors, read without PyTorch.
+"""Read the tensors that `torch.save` writes, without PyTorch.
 
-Its index is a pickle. The loader here can name only the few stand-ins below, so a file can run nothing.
+The file's index is a pickle. The unpickler here resolves only the few names that tensors need, each to a
+harmless substitute, so a file can't run code.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ MAX_INDEX_BYTES = 16 << 20
 
 
 def read_torch(path: Path) -> list[Tensors]:
+    """Return the tensor, the list of tensors or the dict of tensors in a file, as one set."""
     with path.open("rb") as file:
         if file.read(1) == b"\x80":
             raise BadInput(
@@ -63,6 +65,8 @@ def read_torch(path: Path) -> list[Tensors]:
 
 
 class _TensorLoader(pickle.Unpickler):
+    """An unpickler that builds numpy arrays from PyTorch's storages, and refuses every other class."""
+
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
         index = next(each for each in archive.infolist() if each.filename.endswith("/data.pkl"))
         check_size(path, index.file_size, MAX_INDEX_BYTES)
@@ -76,7 +80,7 @@ class _TensorLoader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module == "torch" and name.removesuffix("Storage") in STORAGES:
             return name.removesuffix("Storage")
-        stand_ins = {
+        substitutes = {
             ("collections", "OrderedDict"): OrderedDict,
             ("torch._utils", "_rebuild_tensor_v2"): lambda *parts: self._tensor(*parts[:4], *parts[6:]),
             ("torch._utils", "_rebuild_tensor_v3"): lambda storage, *parts: self._tensor(
@@ -86,10 +90,10 @@ class _TensorLoader(pickle.Unpickler):
             **{("torch", name): name for name in UNSIGNED},
             ("torch._utils", "_rebuild_parameter"): lambda tensor, *rest: tensor,
         }
-        if (module, name) not in stand_ins:
+        if (module, name) not in substitutes:
             cause = f"{self._path} holds a pickled {module}.{name}, and only plain tensors are loaded"
             raise BadInput(cause, HOW_TO_SAVE)
-        return stand_ins[module, name]
+        return substitutes[module, name]
 
     def persistent_load(self, identity: Any) -> Tensor:
         _, kind, key, _, _ = identity
@@ -113,6 +117,6 @@ class _TensorLoader(pickle.Unpickler):
         )
         self._bytes += view.nbytes
         check_size(self._path, self._bytes)
-        # A view may be marked as conjugated or negated, with its storage left as it was.
+        # PyTorch can mark a view as conjugated or negated without changing its storage.
         view = view.conj() if marks and marks.get("conj") else view
         return -view if marks and marks.get("neg") else view

@@ -1,1 +1,1 @@
-"""Cells in containers. Files are copied and never mounted, so the engine may be on another machine."""
+"""This package runs cells in containers. Files are copied and never mounted, so the engine may be remote."""

@@ -1,4 +1,4 @@
-"""One running container, which does nothing until it is asked."""
+"""Start a sandboxed container, run commands in it, and copy files in and out as tar archives."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from harness.domain.plan import Sandbox
-from harness.envs.docker.devices import CURES, Passthrough, passthroughs
+from harness.envs.docker.devices import REMEDIES, Passthrough, passthroughs
 from harness.envs.docker.engine import HOST_LABEL, RUN_LOCK_LABEL, Engine
 from harness.envs.processes import Processes
 from harness.errors import Unavailable
@@ -25,7 +25,7 @@ SHARED_MEMORY = "1g"
 
 @dataclass(frozen=True)
 class ContainerContext:
-    """What every container of a run needs."""
+    """The engine, the process registry and the scratch folder that all containers of a run share."""
 
     engine: Engine
     processes: Processes
@@ -33,7 +33,10 @@ class ContainerContext:
 
 
 class SocketChannel:
-    """The engine frames each write of the worker's, which leaves the bell in one piece."""
+    """The stdin and stdout of a process in a container.
+
+    The engine puts a header before each write of the worker's, but never splits the worker's ready mark.
+    """
 
     def __init__(self, stream: Any, engine: Engine | None = None, execution: str = "") -> None:
         self._stream = stream
@@ -55,6 +58,7 @@ class SocketChannel:
             self._socket.sendall(data)
 
     def exit_status(self) -> int:
+        """Return the process's exit status. As in `subprocess`, a negative one is a signal."""
         assert self._engine is not None
         with self._engine.calling("say how the worker ended"):
             for _ in range(50):
@@ -76,20 +80,24 @@ class SocketChannel:
 
 
 class Container:
-    """It waits on its stdin, which we hold, so it ends and removes itself when we die."""
+    """A running container that is idle until a command is executed in it.
+
+    Its main process waits on a stdin that this process holds open. If this process dies, the container
+    therefore ends and removes itself.
+    """
 
     def __init__(
         self,
-        docker_context: ContainerContext,
+        context: ContainerContext,
         image: str,
         sandbox: Sandbox,
-        way: Passthrough,
+        passthrough: Passthrough,
         groups: Sequence[str] = (),
     ) -> None:
-        self._dock = docker_context
-        self._lifeline: SocketChannel | None = None
-        engine = self._engine = docker_context.engine
-        docker_context.processes.check()
+        self._context = context
+        self._stdin: SocketChannel | None = None
+        engine = self._engine = context.engine
+        context.processes.check()
         with engine.calling("create a container"):
             settings = engine.api.create_host_config(
                 auto_remove=True,
@@ -99,28 +107,28 @@ class Container:
                 mem_limit=sandbox.memory_bytes,
                 memswap_limit=sandbox.memory_bytes,
                 shm_size=SHARED_MEMORY,
-                devices=[f"{node}:{node}:rw" for node in way.nodes],
+                devices=[f"{node}:{node}:rw" for node in passthrough.nodes],
                 group_add=list(groups),
-                **way.options,
+                **passthrough.options,
             )
             self.id: str = engine.api.create_container(
                 image,
                 entrypoint=["sh", "-c", "read -r line"],
                 command=["infermatrix"],
                 stdin_open=True,
-                labels={HOST_LABEL: platform.node(), RUN_LOCK_LABEL: str(docker_context.scratch / "lock")},
+                labels={HOST_LABEL: platform.node(), RUN_LOCK_LABEL: str(context.scratch / "lock")},
                 healthcheck={"Test": ["NONE"]},
                 host_config=settings,
                 use_config_proxy=sandbox.network,
             )["Id"]
-        docker_context.processes.on_stop.append(self.close)
+        context.processes.on_stop.append(self.close)
         try:
             with engine.calling("start a container"):
-                self._lifeline = SocketChannel(
+                self._stdin = SocketChannel(
                     engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1})
                 )
                 engine.api.start(self.id)
-            docker_context.processes.check()
+            context.processes.check()
         except BaseException:
             self.close()
             raise
@@ -133,20 +141,24 @@ class Container:
         return False
 
     def answers(self) -> bool:
-        """The engine can call a dying container running. Raises Unavailable if the engine itself is gone."""
+        """Return whether the container can still run a command. Raise Unavailable if the engine is gone.
+
+        The engine may report a dying container as running, so its word is not enough.
+        """
         with suppress(Unavailable):
             return self.ask(["echo", "alive"]) == "alive"
         self.is_running()
         return False
 
     def ask(self, command: Sequence[str]) -> str:
-        """What it prints, or nothing if it fails."""
+        """Run a command and return what it prints, or an empty string if it fails."""
         quietly = ["sh", "-c", 'answer=$("$@" 2>/dev/null) && echo "$answer"', "sh", *command]
         with self._engine.calling("run a command in a container"):
             execution = self._engine.api.exec_create(self.id, quietly, stderr=False)
             return str(self._engine.api.exec_start(execution).decode(errors="replace")).strip()
 
     def start(self, command: Sequence[str], variables: Mapping[str, str]) -> SocketChannel:
+        """Start a command, and return a channel to its stdin and stdout."""
         with self._engine.calling("start a worker"):
             execution = self._engine.api.exec_create(
                 self.id, list(command), stdin=True, environment=dict(variables)
@@ -156,13 +168,18 @@ class Container:
             )
 
     def put(self, members: Mapping[str, Path | None]) -> None:
+        """Copy files into the container.
+
+        `members` maps paths there to local files, or to None for a folder.
+        """
         with (
-            packed(members, self._dock.scratch) as archive,
+            packed(members, self._context.scratch) as archive,
             self._engine.calling("copy files into a container"),
         ):
             self._engine.api.put_archive(self.id, "/", archive)
 
     def get(self, path: str, folder: Path) -> None:
+        """Copy the files of the container's folder `path` into the local `folder`."""
         with self._engine.calling("copy files out of a container"):
             unpack_files(self._engine.api.get_archive(self.id, path)[0], folder)
 
@@ -170,58 +187,61 @@ class Container:
         if self.id:
             identity, self.id = self.id, ""
             self._engine.remove_container(identity)
-            if self._lifeline is not None:
-                self._lifeline.close()
+            if self._stdin is not None:
+                self._stdin.close()
 
 
-def open_container(docker_context: ContainerContext, image: str, sandbox: Sandbox) -> Container:
-    """With its device, by the first way that works."""
+def open_container(context: ContainerContext, image: str, sandbox: Sandbox) -> Container:
+    """Start a container with the sandbox's device, trying each way to pass the device in turn."""
     faults = []
-    for way in passthroughs(sandbox.hardware, sandbox.card, docker_context.engine.is_podman):
+    for passthrough in passthroughs(sandbox.hardware, sandbox.card, context.engine.is_podman):
         try:
-            return _with_device(docker_context, image, sandbox, way)
+            return _with_device(context, image, sandbox, passthrough)
         except Unavailable as error:
             if sandbox.hardware == "cpu":
                 raise
             faults.append(error.cause)
-    cause = f"a container can't be given this device ({faults[0]}). {CURES[sandbox.hardware]}"
+    cause = f"a container can't be given this device ({faults[0]}). {REMEDIES[sandbox.hardware]}"
     raise Unavailable(cause, "\n".join(faults[1:]))
 
 
 def _with_device(
-    docker_context: ContainerContext, image: str, sandbox: Sandbox, way: Passthrough
+    context: ContainerContext, image: str, sandbox: Sandbox, passthrough: Passthrough
 ) -> Container:
-    container = Container(docker_context, image, sandbox, way)
-    if way.proof and not container.ask(["sh", "-c", f"({way.proof}) && echo yes"]):
+    container = Container(context, image, sandbox, passthrough)
+    if passthrough.probe and not container.ask(["sh", "-c", f"({passthrough.probe}) && echo yes"]):
         container.close()
-        raise Unavailable("the engine dropped the request")
-    if not way.nodes:
+        raise Unavailable("the engine ignored the request for it")
+    if not passthrough.nodes:
         return container
-    # The groups are numbered by the engine's machine, which may not be this one, so the container is asked.
-    owners = container.ask(["find", *way.nodes, "-type", "c", "-exec", "stat", "-c", "%g", "{}", "+"])
+    # Group ids belong to the engine's machine, which may be remote, so they are read inside the container.
+    owners = container.ask(["find", *passthrough.nodes, "-type", "c", "-exec", "stat", "-c", "%g", "{}", "+"])
     groups = sorted(set(owners.split()) - {"0"})
     if not groups:
         return container
     container.close()
-    return Container(docker_context, image, sandbox, way, groups)
+    return Container(context, image, sandbox, passthrough, groups)
 
 
 @contextmanager
 def packed(members: Mapping[str, Path | None], scratch: Path) -> Iterator[IO[bytes]]:
-    """Files that any user can read and none can write. None makes a folder that any user can write to."""
+    """Yield a tar archive of files that every user can read and none can write.
+
+    A member of None is a folder that every user can write to.
+    """
     with tempfile.TemporaryFile(dir=scratch) as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             parents = {str(parent) for name in members for parent in PurePosixPath(name).parents}
             for name in sorted({*parents, *members} - {"."}):
-                _add(archive, name, members.get(name), is_open=name in members)
+                _add(archive, name, members.get(name), is_writable=name in members)
         file.seek(0)
         yield file
 
 
-def _add(archive: tarfile.TarFile, name: str, content: Path | None, is_open: bool) -> None:
+def _add(archive: tarfile.TarFile, name: str, content: Path | None, is_writable: bool) -> None:
     entry = tarfile.TarInfo(name)
     if content is None:
-        entry.type, entry.mode = tarfile.DIRTYPE, 0o777 if is_open else 0o555
+        entry.type, entry.mode = tarfile.DIRTYPE, 0o777 if is_writable else 0o555
         archive.addfile(entry)
         return
     entry.mode, entry.size = 0o444, content.stat().st_size
@@ -230,7 +250,9 @@ def _add(archive: tarfile.TarFile, name: str, content: Path | None, is_open: boo
 
 
 def unpack_files(chunks: Iterable[bytes], folder: Path) -> None:
-    """Only the folder's own plain files, so that an image can't plant a link or write elsewhere."""
+    """Extract only the top-level regular files of a tar stream, so that it can't plant a link or write
+    elsewhere.
+    """
     with tempfile.TemporaryFile(dir=folder) as file:
         for chunk in chunks:
             file.write(chunk)

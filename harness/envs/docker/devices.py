@@ -1,4 +1,4 @@
-"""The ways to give a container a device, none of them privileged."""
+"""The ways to give a container a GPU or an NPU without making it privileged."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from harness.domain.plan import Hardware
 
 RENDER_NODES, AMD_COMPUTE, ACCELERATORS, WSL_GPU = "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg"
-CURES: dict[Hardware, str] = {
+REMEDIES: dict[Hardware, str] = {
     "nvidia": "Install the NVIDIA Container Toolkit; for Podman, 5.4 or newer with a CDI spec.",
     "amd": "The engine's machine needs the amdgpu driver, /dev/kfd and /dev/dri.",
     "intel-gpu": "The engine's machine needs an Intel GPU under /dev/dri.",
@@ -20,15 +20,17 @@ CURES: dict[Hardware, str] = {
 
 @dataclass(frozen=True)
 class Passthrough:
+    """One way to give a container a device."""
+
     nodes: tuple[str, ...] = ()
-    """Passed as devices. A user who is not root also needs the groups that own them."""
+    """These device nodes are passed in. A user other than root also needs the groups that own them."""
     options: dict[str, Any] = field(default_factory=dict)
-    proof: str | None = None
-    """A shell test that the device arrived, for engines that drop a request without a word."""
+    probe: str | None = None
+    """This shell test checks that the device is there, because some engines silently ignore the request."""
 
 
 def passthroughs(hardware: Hardware, card: int | None, is_podman: bool) -> list[Passthrough]:
-    """To be tried in order."""
+    """Return the ways to pass this kind of hardware, in the order in which to try them."""
     if hardware == "cpu":
         return [Passthrough()]
     if hardware == "npu":
@@ -42,9 +44,9 @@ def passthroughs(hardware: Hardware, card: int | None, is_podman: bool) -> list[
         return intel
     request = {"Driver": "", "DeviceIDs": [str(card or 0)], "Capabilities": [["gpu"]]}
     cdi = {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={card or 0}"]}
-    proof = f"test -e /dev/nvidiactl || test -e {WSL_GPU}"
+    probe = f"test -e /dev/nvidiactl || test -e {WSL_GPU}"
     nvidia = [
-        Passthrough((), {"device_requests": [each]}, proof)
+        Passthrough((), {"device_requests": [each]}, probe)
         for each in ([cdi] if is_podman else [request, cdi])
     ]
     return nvidia if hardware == "nvidia" else [*nvidia, Passthrough((AMD_COMPUTE, RENDER_NODES)), *intel]

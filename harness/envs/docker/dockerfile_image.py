@@ -1,4 +1,7 @@
-"""An image built from the user's Dockerfile, with their index and certificates at hand."""
+"""Build an image from a Dockerfile, giving the build the user's package indexes and certificates.
+
+The Dockerfile is the user's, or is a generated one that adds requirements to the user's image.
+"""
 
 from __future__ import annotations
 
@@ -29,15 +32,19 @@ CERTIFICATE_VARIABLES = (
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
 )
-# These change with every run, and would have the image built again each time.
+# These folders change with every run, so sending them would rebuild the image each time.
 NEVER_SENT = ("results", ".nox", ".venv")
-# A password, a query, or a part of the path that looks like a token.
+# This matches a URL with a password, a query, or a part of its path that looks like a token.
 HOLDS_SECRET = re.compile(r"://[^/]*@|\?|://[^/]+.*/(?=[\w-]*\d)[\w-]{12,}(/|$)")
 
 WHEELS = "/tmp/infermatrix-wheels"
 
 
 def dockerfile_image(source: DockerfileImage, build_context: BuildContext) -> Image:
+    """Return the image for a Dockerfile.
+
+    It is rebuilt when its text, arguments, context or base images change.
+    """
     text, arguments, files = _text_of(source.path), dict(source.arguments), context_of(source.path)
     statuses = {name: (source.path.parent / name).lstat() for name in files}
     stamps = {
@@ -57,7 +64,7 @@ def dockerfile_image(source: DockerfileImage, build_context: BuildContext) -> Im
 
     before = name()
     tag, details = build_context.cached(before, lambda tag: _build(tag, source, text, files, build_context))
-    # The first build may have pulled a base, which is part of the name from now on.
+    # The first build may have pulled a base image, whose id is part of the name from then on.
     if (after := name()) != before:
         tag, details = build_context.cached(after, lambda new: _tag_again(details, new, build_context))
     return Image(tag, details)
@@ -68,7 +75,7 @@ def _text_of(dockerfile: Path) -> str:
 
 
 def context_of(dockerfile: Path) -> list[str]:
-    """The files that its build is sent, relative to its folder."""
+    """Return the files that are sent to a Dockerfile's build, relative to its folder."""
     from docker.utils import exclude_paths
 
     if not reads_context(_text_of(dockerfile)):
@@ -93,9 +100,9 @@ def _build(
 
     with ExitStack() as stack:
         settings = _index_arguments(source.indexes, stack)
-        # A new value makes the engine run the steps again, so that `latest` really moves.
+        # A new value makes the engine run the steps again, so that `latest` gets the new release.
         settings |= {"INFERMATRIX_RELEASE": source.release} if source.release else {}
-        # Labelled from the first step, so that `clean` finds what a failed build leaves.
+        # The label is the first step, so that `clean` also finds what a failed build leaves.
         extra_files, added = [], [f"LABEL {CACHE_LABEL}={build_context.docker_context.engine.cache_id}"]
         if (certificate := source.indexes.certificate) and Path(certificate).is_file():
             extra_files.append((CERTIFICATES, Path(certificate).read_text(encoding="utf-8", errors="ignore")))
@@ -120,12 +127,16 @@ def _build(
 
 
 def _urls(indexes: Indexes) -> list[str]:
-    """Folders on this machine are left out, since the build can't see them."""
+    """Return the URLs of the remote indexes. A build can't see folders on this machine."""
     every = (indexes.index_url or "", *indexes.extra_index_urls, *indexes.find_links)
     return [url for url in every if url.startswith("http")]
 
 
 def _index_arguments(indexes: Indexes, stack: ExitStack) -> dict[str, str]:
+    """Return the build arguments that point pip and uv at the indexes.
+
+    An index with a secret is reached through a local proxy.
+    """
     from harness.envs.docker.index_proxy import relayed
 
     given = {url: url for url in _urls(indexes) if not HOLDS_SECRET.search(url)}
@@ -150,6 +161,7 @@ def _index_arguments(indexes: Indexes, stack: ExitStack) -> dict[str, str]:
 def extended_image(
     base: Image, python: Sequence[str], spec: ContainerSpec, build_context: BuildContext
 ) -> Image:
+    """Return an image that adds the requirements in `spec` to `base`, using the base's own pip."""
     if any(without_credentials(each) != each for each in spec.requirements):
         raise Unavailable(
             "a requirement holds a password, which would stay in the image. Give its index instead."
@@ -167,7 +179,7 @@ def extended_image(
         f"FROM {base.id}",
         "USER 0",
         *([f"COPY *.whl {WHEELS}/"] if wheels else []),
-        # Otherwise pip would take a newer numpy than the image's framework was built for.
+        # numpy is pinned, or pip might install a newer one than the image's framework was built for.
         "RUN "
         + json.dumps(
             [*python, "-c", "import numpy; open('/tmp/pin', 'w').write('numpy==' + numpy.__version__)"]

@@ -1,4 +1,4 @@
-"""The little that we need to understand of a Dockerfile."""
+"""Parse just enough of a Dockerfile to find its base images and to add lines to its stages."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ VARIABLE = re.compile(r"\$(?:\{(\w+)(?::([-+])([^}]*))?\}|(\w+))")
 
 
 def instructions(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each as it was written, with its continuation lines, and as words."""
+    """Yield each instruction as its original text, with continuation lines, and as a list of words."""
     lines: list[str] = []
     for line in text.splitlines():
         lines.append(line)
-        is_aside = not line.strip() or line.lstrip().startswith("#")
-        if (is_aside and len(lines) > 1) or (not is_aside and line.rstrip().endswith("\\")):
+        is_comment_or_blank = not line.strip() or line.lstrip().startswith("#")
+        if (is_comment_or_blank and len(lines) > 1) or (
+            not is_comment_or_blank and line.rstrip().endswith("\\")
+        ):
             continue
         yield "\n".join(lines), _words(lines)
         lines = []
@@ -23,23 +25,28 @@ def instructions(text: str) -> Iterator[tuple[str, list[str]]]:
 
 def _words(lines: Sequence[str]) -> list[str]:
     code = (line.rstrip().removesuffix("\\") for line in lines if not line.lstrip().startswith("#"))
-    first, *stop_idle = "".join(code).split() or [""]
-    return [first.upper(), *stop_idle]
+    first, *rest = "".join(code).split() or [""]
+    return [first.upper(), *rest]
 
 
 def with_lines_in_each_stage(text: str, added: Sequence[str]) -> str:
+    """Return the Dockerfile with the lines `added` after each FROM."""
     return "\n".join(
         "\n".join([raw, *added]) if words[0] == "FROM" else raw for raw, words in instructions(text)
     )
 
 
 def reads_context(text: str) -> bool:
+    """Return whether any COPY or ADD reads from the build context."""
     copies = (words for _, words in instructions(text) if words[0] in ("COPY", "ADD"))
     return any(not any(word.startswith("--from") for word in words) for words in copies)
 
 
 def images_named(text: str, arguments: Mapping[str, str]) -> Iterator[str]:
-    """After FROM and `--from`. Some may be the names of stages."""
+    """Yield the names after FROM and `--from`, with arguments expanded.
+
+    Some may name stages and not images.
+    """
     values: dict[str, str] = {}
     for _, (keyword, *words) in instructions(text):
         if keyword == "ARG":

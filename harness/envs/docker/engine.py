@@ -1,4 +1,4 @@
-"""The connection to Docker or Podman, and what we have made in it."""
+"""Connect to Docker or Podman, and find or remove the containers and images that infermatrix made."""
 
 from __future__ import annotations
 
@@ -21,11 +21,26 @@ CACHE_LABEL = "infermatrix.cache"
 HOST_LABEL = "infermatrix.host"
 RUN_LOCK_LABEL = "infermatrix.run-lock"
 TIMEOUT_S = 120
-START_ONE = "Start Docker or Podman's socket, or point DOCKER_HOST at an engine."
+HOW_TO_START = "Start Docker or Podman's socket, or point DOCKER_HOST at an engine."
+
+
+class EngineUnreachable(Unavailable):
+    """The container engine can't be used. `doctor` shows the problem and the remedy separately."""
+
+    def __init__(self, problem: str, remedy: str, log: str = "") -> None:
+        super().__init__(f"{problem}. {remedy}", log)
+        self.problem = problem
+        self.remedy = remedy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problem, self.remedy, self.log)
 
 
 def engine_address() -> str | None:
-    """DOCKER_HOST; or else, with no context and no socket in the usual place, a rootless one or Podman's."""
+    """Return DOCKER_HOST or the socket of a rootless Docker or of Podman, or None to let the SDK choose.
+
+    Those sockets are used only if there is no `docker context` and no socket in the usual place.
+    """
     if os.environ.get("DOCKER_HOST") or _context_address() or os.path.exists("/var/run/docker.sock"):
         return os.environ.get("DOCKER_HOST") or None
     runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
@@ -34,11 +49,12 @@ def engine_address() -> str | None:
 
 
 def is_remote() -> bool:
+    """Return whether the engine is reached by anything but a Unix socket."""
     return not (engine_address() or _context_address() or "unix:").startswith(("unix:", "http+unix:"))
 
 
 def _context_address() -> str | None:
-    """Where `docker context` points, if not at the default. The SDK follows it by itself."""
+    """Return the address of the current `docker context`, or None for the default one."""
     import docker
 
     with suppress(docker.errors.DockerException):
@@ -48,6 +64,8 @@ def _context_address() -> str | None:
 
 
 class Engine:
+    """A connection to the container engine, which is opened at first use."""
+
     def __init__(self, cache: Cache) -> None:
         self.cache_id = hash_values(platform.node(), cache.root)[:12]
         self._guard = threading.Lock()
@@ -79,7 +97,10 @@ class Engine:
 
     @contextmanager
     def calling(self, purpose: str) -> Iterator[None]:
-        """Whatever the engine does wrong is no release's fault."""
+        """Turn any failure of the engine into Unavailable, so that no release is blamed.
+
+        `purpose` completes the sentence "could not ...".
+        """
         import docker.errors
         import requests
         import urllib3
@@ -92,10 +113,11 @@ class Engine:
         except docker.errors.DockerException as error:
             raise Unavailable(f"could not {purpose}: {without_credentials(str(error))}") from None
         except (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError):
-            cause = f"the container engine at {self.address} stopped answering."
-            raise Unavailable(f"{cause} Start it, and add --resume to finish the run.") from None
+            cause = f"the container engine at {self.address} stopped answering"
+            raise EngineUnreachable(cause, "Start it, and add --resume to finish the run.") from None
 
     def find_image(self, reference: str) -> dict[str, Any] | None:
+        """Return the details of an image, or None if the engine does not have it."""
         import docker.errors
 
         with self.calling(f"look for the image {reference}"), suppress(docker.errors.NotFound):
@@ -107,7 +129,7 @@ class Engine:
             self.api.remove_container(identity, force=True, v=True)
 
     def remove_abandoned_containers(self) -> None:
-        """Those of this machine's runs that were killed. A live run holds its lock."""
+        """Remove the containers of this machine's killed runs. A run that is alive still holds its lock."""
         with self.calling("list containers"):
             ours = self.api.containers(all=True, filters={"label": f"{HOST_LABEL}={platform.node()}"})
         for container in ours:
@@ -116,7 +138,10 @@ class Engine:
                 self.remove_container(container["Id"])
 
     def own_images(self) -> list[str]:
-        """By name as well as label, since a user's image inherits the labels of its base."""
+        """Return the tags of the images that were built for this cache.
+
+        The name must match as well as the label, because a user's image inherits the labels of its base.
+        """
         with self.calling("list images"):
             labelled = self.api.images(filters={"label": f"{CACHE_LABEL}={self.cache_id}"})
         tags = (tag for image in labelled for tag in image.get("RepoTags") or ())
@@ -129,7 +154,7 @@ class Engine:
             self.api.remove_image(tag)
 
     def remove_unnamed_images(self) -> None:
-        """What failed builds and earlier stages of ours left."""
+        """Remove the untagged images that failed builds and intermediate stages left for this cache."""
         with self.calling("remove unnamed images"):
             self.api.prune_images({"dangling": True, "label": f"{CACHE_LABEL}={self.cache_id}"})
 
@@ -142,17 +167,21 @@ class Engine:
             return docker.from_env(environment=variables, timeout=TIMEOUT_S, use_ssh_client=True).api
         except (docker.errors.DockerException, OSError, ImportError, NameError) as error:
             if "Permission" in str(error):
-                cure = "Join the docker group, or use rootless Docker or Podman."
-                raise Unavailable(f"you may not use the container engine at {self.address}. {cure}") from None
+                remedy = "Join the docker group, or use rootless Docker or Podman."
+                raise EngineUnreachable(
+                    f"you may not use the container engine at {self.address}", remedy
+                ) from None
             log = without_credentials(str(error))
-            raise Unavailable(f"no container engine answers at {self.address}. {START_ONE}", log) from None
+            raise EngineUnreachable(
+                f"no container engine answers at {self.address}", HOW_TO_START, log
+            ) from None
 
 
 def _is_free(lock: Path) -> bool:
     try:
         held = try_lock(lock) if lock.exists() else None
     except OSError:
-        return False  # another user's run
+        return False  # The lock belongs to another user's run.
     if held is not None:
         held.close()
     return held is not None or not lock.exists()

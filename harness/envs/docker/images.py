@@ -1,4 +1,4 @@
-"""What the three routes to an image share."""
+"""Pull, build and cache images, and report the progress of each pull and build."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import queue
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +19,9 @@ from harness.envs.index_settings import without_credentials
 from harness.envs.installer import Installer
 from harness.errors import Unavailable
 from harness.files import lock
+from harness.log import LOG, log_duration
 
-# The engine keeps these, and only these, out of an image's history.
+# The engine keeps these build arguments, and no others, out of an image's history.
 PROXY_VARIABLES = re.compile(r"(https?|ftp|no)_proxy", re.IGNORECASE)
 
 Say = Callable[[str], None]
@@ -29,6 +31,8 @@ LOG_LINES = 60
 
 @dataclass(frozen=True)
 class Image:
+    """An image and the engine's details of it. `python` is its interpreter, if that is known."""
+
     reference: str
     details: Event
     python: str | None = None
@@ -43,7 +47,7 @@ class Image:
 
     @property
     def digest(self) -> str:
-        """The registry's, by which it can be pulled again; or else the engine's own."""
+        """The registry's digest, by which the image can be pulled again, or else the engine's own id."""
         return str(next(iter(self.details.get("RepoDigests") or ()), self.id)).rpartition("@")[2]
 
     @property
@@ -53,7 +57,10 @@ class Image:
 
 @dataclass(frozen=True)
 class BuildContext:
-    """What making an image needs."""
+    """What all image builds of a run share.
+
+    With `pulls_afresh`, an image that was pulled before is pulled again.
+    """
 
     docker_context: ContainerContext
     cache: Cache
@@ -62,15 +69,23 @@ class BuildContext:
     pulls_afresh: bool = False
 
     def cached(self, name: str, make: Callable[[str], Event]) -> tuple[str, Event]:
-        """The image for this recipe name. Two runs that need it make it once."""
+        """Return the tag and the details of the image `name`, calling `make` if it does not exist.
+
+        Two runs that need it build it once.
+        """
         engine = self.docker_context.engine
         tag = f"{REPOSITORY}-{engine.cache_id}:" + re.sub(r"[^A-Za-z0-9_.-]", "_", name)[-128:].lstrip(".-")
         with lock(self.cache.locks / f"{tag}.build", while_waiting=self.docker_context.processes.check):
-            return tag, engine.find_image(tag) or make(tag)
+            if details := engine.find_image(tag):
+                LOG.info("reused the image %s", tag)
+                return tag, details
+            with log_duration("made the image %s", tag):
+                return tag, make(tag)
 
     def build(
         self, tag: str, label: str, arguments: Mapping[str, str], labels: Mapping[str, str], **options: Any
     ) -> Event:
+        """Build an image with the user's proxy settings, and return its details."""
         self.say(f"building {label}")
         return build(
             self.docker_context,
@@ -79,18 +94,22 @@ class BuildContext:
             self.say,
             buildargs={**proxy_variables(), **arguments},
             labels=dict(labels),
-            # A proxy or a private index may be reachable only as the machine itself reaches it.
+            # A proxy or a private index may be reachable only from the host's own network.
             network_mode="host",
             **options,
         )
 
 
 def proxy_variables() -> dict[str, str]:
+    """Return the proxy settings among this process's environment variables."""
     return {name: value for name, value in os.environ.items() if PROXY_VARIABLES.fullmatch(name)}
 
 
 def pull(docker_context: ContainerContext, reference: str, say: Say, afresh: bool) -> Event:
-    """The image, pulled if the engine lacks it; or, with `afresh`, if it came from a registry at all."""
+    """Return the details of an image, pulling it if the engine lacks it.
+
+    With `afresh`, an image that came from a registry is pulled again.
+    """
     if (image := docker_context.engine.find_image(reference)) is None:
         return _pull(docker_context, reference, say)
     repository = re.sub(r":[^:/]+$", "", reference)
@@ -100,11 +119,13 @@ def pull(docker_context: ContainerContext, reference: str, say: Say, afresh: boo
             return _pull(docker_context, reference, say)
         except Unavailable:
             say(f"{reference} could not be pulled again, so the copy here is used")
+    LOG.info("reused the image %s", reference)
     return image
 
 
 def _pull(docker_context: ContainerContext, reference: str, say: Say) -> Event:
     say(f"pulling {reference}")
+    started = time.monotonic()
     layers: dict[str, bool] = {}
     try:
         for event in _events(
@@ -120,14 +141,17 @@ def _pull(docker_context: ContainerContext, reference: str, say: Say) -> Event:
             if status == "Pull complete":
                 say(f"pulling {reference}: {sum(layers.values())} of {len(layers)} layers")
     except Unavailable as error:
-        cure = "Check its name, and `docker login` or `docker load` it."
+        remedy = "Check its name, and `docker login` or `docker load` it."
         raise Unavailable(
-            f"the image {reference} is not here, and can't be pulled. {cure}", error.cause
+            f"the image {reference} is not here, and can't be pulled. {remedy}", error.cause
         ) from None
-    return _made(docker_context, reference)
+    LOG.info("pulled the image %s in %.2f s", reference, time.monotonic() - started)
+    return _details_of(docker_context, reference)
 
 
 def build(docker_context: ContainerContext, tag: str, label: str, say: Say, **options: Any) -> Event:
+    """Build an image and return its details, or raise Unavailable with the end of the build's log."""
+
     def start() -> Iterable[Event]:
         events: Iterable[Event] = docker_context.engine.api.build(
             tag=tag, custom_context=True, rm=True, forcerm=True, decode=True, **options
@@ -142,10 +166,10 @@ def build(docker_context: ContainerContext, tag: str, label: str, say: Say, **op
         if "error" in event:
             cause = f"{label} could not be built: {without_credentials(event['error'])}"
             raise Unavailable(cause, "\n".join(lines[-LOG_LINES:]))
-    return _made(docker_context, tag)
+    return _details_of(docker_context, tag)
 
 
-def _made(docker_context: ContainerContext, reference: str) -> Event:
+def _details_of(docker_context: ContainerContext, reference: str) -> Event:
     if (image := docker_context.engine.find_image(reference)) is None:
         raise Unavailable(f"the container engine stopped before it had made {reference}. Run it again.")
     return image
@@ -154,7 +178,10 @@ def _made(docker_context: ContainerContext, reference: str) -> Event:
 def _events(
     docker_context: ContainerContext, purpose: str, start: Callable[[], Iterable[Event]]
 ) -> Iterator[Event]:
-    """Read by a thread that nothing waits for: a build can be silent for long, and Ctrl-C must work."""
+    """Yield the events of a pull or a build.
+
+    A daemon thread reads them, so that Ctrl-C works while a build is silent.
+    """
     events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
 
     def read() -> None:

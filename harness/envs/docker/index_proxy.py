@@ -1,7 +1,7 @@
-"""A private index, served to a build on loopback without its secret.
+"""Serve a private index to an image build through a loopback proxy, so that the build never sees its secret.
 
-Build arguments stay in an image's history, and the SDK's builder has no secrets. So the build
-is given an address that works only while it runs.
+Build arguments stay in an image's history, and the SDK's builder does not support secrets. The build is
+therefore given an address that works only while it runs.
 """
 
 from __future__ import annotations
@@ -22,10 +22,11 @@ TIMEOUT_S = 120
 
 @contextmanager
 def relayed(url: str, certificate: str | None) -> Iterator[str]:
+    """Yield a loopback URL that forwards requests to the index at `url`, adding its credentials."""
     parts = urlsplit(url)
     origin = without_credentials(f"{parts.scheme}://{parts.netloc}/").rstrip("/")
     login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-    # The path may hold a token. Its parts are numbered instead, so that relative links still lead somewhere.
+    # The path may hold a token, so each part is replaced by a number. Relative links then still work.
     real = parts.path.split("/")
     alias = "/".join(f"_{position}" if part else "" for position, part in enumerate(real))
 
@@ -35,7 +36,7 @@ def relayed(url: str, certificate: str | None) -> Iterator[str]:
         is_the_page = parts.query and path.rstrip("/") == alias.rstrip("/")
         return origin + "/".join(restored) + (f"?{parts.query}" if is_the_page else "")
 
-    # Other users of this machine can reach the port, and can't guess the path.
+    # Other users of this machine can reach the port, but can't guess this path.
     prefix = "/" + secrets.token_hex(16)
 
     class Relay(BaseHTTPRequestHandler):

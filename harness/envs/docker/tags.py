@@ -1,4 +1,4 @@
-"""The versions for which an image such as `vendor/runtime:{version}-gpu` exists."""
+"""Find the versions for which an image such as `vendor/runtime:{version}-gpu` exists."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     import requests
 
 TIMEOUT_S = (5.0, 30.0)
-MOST_PAGES = 50
+MAX_PAGES = 50
 
 
 def local_versions(template: str, engine: Engine) -> list[str]:
+    """Return the versions of the image that the engine already has."""
     with suppress(Unavailable), engine.calling("list images"):
         names = [name for image in engine.api.images() for name in image.get("RepoTags") or ()]
         return _versions_in(names, template)
@@ -27,7 +28,10 @@ def local_versions(template: str, engine: Engine) -> list[str]:
 
 
 def registry_versions(template: str) -> list[str] | None:
-    """None if the registry does not say. The engine has no call for this."""
+    """Return the versions of the image that its registry lists, or None if it can't be asked.
+
+    The engine has no call for this, so the registry's own API is used.
+    """
     import docker.errors
     import docker.utils
     import requests
@@ -43,10 +47,10 @@ def registry_versions(template: str) -> list[str] | None:
 
 
 def _versions_in(names: Iterable[str], template: str) -> list[str]:
-    # Engines spell the default registry in or out as they please.
+    # An engine may or may not put the default registry before a name.
     bare = re.sub(r"^(docker\.io/(library/)?|localhost/)", "", template)
-    first, *stop_idle = map(re.escape, bare.split("{version}"))
-    pattern = rf"(?:docker\.io/(?:library/)?|localhost/)?{first}(\d[\w.]*)" + r"(?:\1)".join(stop_idle)
+    first, *rest = map(re.escape, bare.split("{version}"))
+    pattern = rf"(?:docker\.io/(?:library/)?|localhost/)?{first}(\d[\w.]*)" + r"(?:\1)".join(rest)
     found = (match[1] for name in names if (match := re.fullmatch(pattern, name)))
     return [version for version in found if versions.parse(version)]
 
@@ -61,12 +65,12 @@ def _tags(repository: str) -> list[str]:
     host = registry
     if registry == docker.auth.INDEX_NAME:
         host, path = f"index.{registry}", path if "/" in path else f"library/{path}"
-    # As the engine does, plain HTTP only for this machine.
+    # Like the engine, this uses plain HTTP only for a registry on this machine.
     scheme = "http" if re.fullmatch(r"(localhost|127\.[\d.]+)(:\d+)?", host) else "https"
     url: str | None = f"{scheme}://{host}/v2/{path}/tags/list"
     tags: list[str] = []
     with requests.Session() as session:
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             if url is None:
                 break
             response = _get(session, url, (user, password) if user and password else None)
@@ -76,7 +80,9 @@ def _tags(repository: str) -> list[str]:
 
 
 def _get(session: requests.Session, url: str, login: tuple[str, str] | None) -> requests.Response:
-    """A registry's first refusal says whether it wants a password, or a token and from where."""
+    """Fetch a registry URL, and if it is refused, retry with the password or the token that the refusal asks
+    for.
+    """
     response = session.get(url, timeout=TIMEOUT_S)
     challenge = response.headers.get("WWW-Authenticate", "")
     if response.status_code == 401 and challenge.lower().startswith("bearer"):

@@ -1,7 +1,7 @@
-"""An image for one release: its wheels, laid on a base.
+"""Build the image for `isolation: docker`, which is one release's wheels on top of a base image.
 
-They are installed here, by the same uv and the same recipe as a virtual environment, and copied in.
-So the build needs no index, proxy or certificate, and no credential can reach a layer.
+The wheels are installed on this machine, with the same uv and recipe as a virtual environment, and are then
+copied in. So the build needs no index, proxy or certificate, and no credential can reach a layer.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from harness.frameworks import FRAMEWORKS
 
 BASE_VARIABLE = "INFERMATRIX_BASE_IMAGE"
 DEFAULT_BASE = "python:{python}-slim"
-SITE = "/opt/infermatrix/site"
+SITE_PACKAGES = "/opt/infermatrix/site"
 AS_OF_LABEL = "infermatrix.resolved-as-of"
 NOBODY = "65534:65534"
 UV_GLIBC_MINORS = (17, 28, *range(31, 41))
@@ -45,6 +45,10 @@ print(json.dumps([sys.executable, sys.version_info[1], platform.machine(), platf
 
 @dataclass(frozen=True)
 class Base:
+    """What a base image offers: its Python, its architecture, its glibc and the system libraries that it can
+    load.
+    """
+
     python: str
     minor: int
     machine: str
@@ -53,11 +57,13 @@ class Base:
 
     @property
     def platform(self) -> str:
+        """The newest platform that uv knows and the image supports, as `--python-platform` spells it."""
         minor = int(self.glibc.split(".")[1])
         return f"{self.machine}-manylinux_2_{max((m for m in UV_GLIBC_MINORS if m <= minor), default=17)}"
 
 
 def wheel_image(source: WheelImage, sandbox: Sandbox, build_context: BuildContext) -> Image:
+    """Return the image for a release, building it unless it is cached."""
     spec = source.wheels
     typed = source.base or os.environ.get(BASE_VARIABLE) or DEFAULT_BASE
     reference = typed.replace("{python}", spec.python or f"3.{fitting_minors(spec)[0]}")
@@ -79,7 +85,7 @@ def wheel_image(source: WheelImage, sandbox: Sandbox, build_context: BuildContex
 
     def make(tag: str) -> Event:
         if sandbox.hardware != "cpu":
-            # Before gigabytes of CUDA wheels are fetched for a device that a container can't have.
+            # Check that a container can have the device before gigabytes of CUDA wheels are fetched.
             open_container(build_context.docker_context, base_id, sandbox).close()
         return _build(tag, source, recipe, base, dockerfile, build_context)
 
@@ -88,6 +94,7 @@ def wheel_image(source: WheelImage, sandbox: Sandbox, build_context: BuildContex
 
 
 def _describe_base(reference: str, identity: str, build_context: BuildContext) -> Base:
+    """Probe a base image in a container. The answer is cached by the image's id."""
     wanted = sorted(name for framework in FRAMEWORKS.values() for name in framework.system_libraries)
     stored = build_context.cache.listings / f"image-{hash_values(identity, PROBE, wanted)[:16]}.json"
     with suppress(OSError, ValueError, TypeError):
@@ -108,8 +115,8 @@ def _build(
     spec = source.wheels
     label = f"an image of {spec.release.package} {spec.release.version}"
     build_context.say(f"fetching the wheels for {label}")
-    transport = Path(tempfile.mkdtemp(dir=build_context.docker_context.scratch))
-    destination = ["--python", sys.executable, "--target", str(transport)]
+    target = Path(tempfile.mkdtemp(dir=build_context.docker_context.scratch))
+    destination = ["--python", sys.executable, "--target", str(target)]
     destination += ["--python-version", f"3.{base.minor}", "--python-platform", base.platform]
     as_of = build_context.installer.install(spec, recipe, destination)
     with tempfile.TemporaryFile(dir=build_context.docker_context.scratch) as context:
@@ -118,8 +125,8 @@ def _build(
             entry = tarfile.TarInfo("Dockerfile")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text))
-            archive.add(transport, "site", filter=_readable_by_all)
-        shutil.rmtree(transport)
+            archive.add(target, "site", filter=_readable_by_all)
+        shutil.rmtree(target)
         context.seek(0)
         return build_context.build(tag, label, {}, {AS_OF_LABEL: as_of or ""}, fileobj=context)
 
@@ -142,9 +149,9 @@ def _dockerfile(base_id: str, framework_name: str, base: Base, cache_id: str) ->
         f"LABEL {CACHE_LABEL}={cache_id}",
         "USER 0",
         *([f"RUN apt-get update && apt-get install -y --no-install-recommends {lacking}"] if lacking else []),
-        f"COPY site {SITE}",
-        f"ENV PYTHONPATH={SITE} HOME=/tmp {settings}",
-        # Compiles just the modules that an import needs. If it fails, the control model says why.
+        f"COPY site {SITE_PACKAGES}",
+        f"ENV PYTHONPATH={SITE_PACKAGES} HOME=/tmp {settings}",
+        # The import compiles only the modules that it needs. If it fails, the smoke test reports why.
         f"RUN HOME=/root PYTHONDONTWRITEBYTECODE= {base.python} -c '{imports}' || true",
         f"USER {NOBODY}",
     ]

@@ -1,3 +1,5 @@
+"""Preparing a case checks its model and tensors, and generates the inputs that it lacks."""
+
 import pickle
 import shutil
 import uuid
@@ -9,8 +11,11 @@ import pytest
 from graphs import declared, node, save, unary
 from project import CASES, CONTROLS
 
+from harness.cases.fitting import check_shared_axes
 from harness.cases.generate import names_to_vary, varied
 from harness.cases.prepare import prepare_case
+from harness.domain.case import Model, TensorSpec
+from harness.domain.model_formats import ModelFormat
 from harness.domain.plan import CaseSpec
 from harness.errors import BadInput, Location
 
@@ -143,7 +148,7 @@ def test_a_safe_cast_is_made_and_mentioned(prepare):
     assert case.notes == ("input 'x' was cast from float64 to float32",)
 
 
-class Trap:
+class CreatesFileWhenUnpickled:
     def __init__(self, path):
         self.path = path
 
@@ -153,7 +158,7 @@ class Trap:
 
 @pytest.mark.parametrize("name", ["objects.npy", "objects.npz", "pickled.npy", "pickled.pkl"])
 def test_nothing_is_unpickled(prepare, tmp_path, name):
-    objects = np.array([Trap(tmp_path / "sprung")])
+    objects = np.array([CreatesFileWhenUnpickled(tmp_path / "created")])
     with (tmp_path / name).open("wb") as file:
         if name.startswith("pickled"):
             pickle.dump(objects, file)
@@ -161,7 +166,7 @@ def test_nothing_is_unpickled(prepare, tmp_path, name):
             (np.save if name.endswith("npy") else np.savez)(file, objects)
     with pytest.raises(BadInput, match="pickled"):
         prepare(inputs=tmp_path / name)
-    assert not (tmp_path / "sprung").exists()
+    assert not (tmp_path / "created").exists()
 
 
 @pytest.mark.parametrize("saver", [np.save, np.savez, np.savez_compressed])
@@ -218,3 +223,10 @@ def test_the_second_input_changes_data_and_spares_parameters():
     assert set(second) == {"x", "flat"}
     assert all((second[name] != given[name]).any() and second[name].dtype == "f4" for name in second)
     assert X.min() <= second["x"].min() <= second["x"].max() <= X.max()
+
+
+def test_a_plugins_format_with_named_axes_is_not_parsed_as_onnx(tmp_path):
+    (path := tmp_path / "m.mine").write_text("not protobuf")
+    inputs = tuple(TensorSpec(name, X.dtype, ("n", 8)) for name in "ab")
+    model = Model(path, ModelFormat("mine", (".mine",)), inputs, (), 1)
+    assert check_shared_axes({"a": X, "b": X[:1]}, model) is None

@@ -1,4 +1,7 @@
+"""A matrix file expands into the cells that it describes."""
+
 import json
+import logging
 
 import jsonschema
 import pytest
@@ -177,3 +180,23 @@ def test_the_published_schema_is_current_and_fits_real_matrices():
         jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(FULL.replace("devices", "devises")), schema)
+
+
+def test_the_schema_allows_a_framework_from_a_plugin():
+    matrix = {"cases": {"m": "m.onnx"}, "frameworks": {"mine": {"framework": "not-built-in"}}}
+    assert jsonschema.Draft202012Validator(json_schema()).is_valid(matrix)
+
+
+@pytest.mark.parametrize("typed", ["4g", "4G", "4gb", "4GiB", "4 g", "4096m", "4294967296"])
+def test_memory_is_in_binary_units(tmp_path, typed):
+    text = f"{ONE_CASE}isolation: docker\nmemory: {typed}\nframeworks: {{onnxruntime: }}"
+    assert plan_of(tmp_path, text).cells[0].environment.sandbox.memory_bytes == 4 << 30
+
+
+def test_each_requested_version_is_logged_once_with_its_releases(tmp_path, caplog):
+    block = "{versions: 1.20, devices: [cpu, cuda, tensorrt], configs: {a: , b: }}"
+    with caplog.at_level(logging.INFO, "infermatrix"):
+        plan_of(tmp_path, f"{ONE_CASE}frameworks: {{onnxruntime: {block}}}")
+    assert caplog.messages == [
+        "resolved version 1.20 of the block onnxruntime to onnxruntime 1.20.1, onnxruntime-gpu 1.20.2"
+    ]

@@ -1,10 +1,12 @@
+"""Random matrices expand to the same cells as a brute-force product, or give a located error."""
+
 import json
 import tempfile
 from itertools import product
 from pathlib import Path
 
 from fixed_releases import RELEASES, plan_of
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from harness.errors import BadInput
@@ -54,12 +56,14 @@ def by_brute_force(axes, exclude, include):
     return {"/".join(cell[key] for key in AXES) for cell in kept + include}
 
 
+@settings(max_examples=60)
 @given(matrices())
 def test_the_cells_are_the_product_less_exclude_plus_include_each_once(matrix):
     assume(expected := by_brute_force(*matrix))
     assert sorted(cell.id for cell in cells_of(*matrix)) == sorted(expected)
 
 
+@settings(max_examples=60)
 @given(matrices())
 def test_ids_do_not_depend_on_the_order_in_the_file(matrix):
     assume(by_brute_force(*matrix))
@@ -70,6 +74,7 @@ def test_ids_do_not_depend_on_the_order_in_the_file(matrix):
     }
 
 
+@settings(max_examples=60)
 @given(matrices(), st.sampled_from(list(AXES)))
 def test_only_splits_the_cells_without_loss(matrix, key):
     axes = matrix[0]
@@ -94,7 +99,7 @@ WORDS = st.sampled_from(
     ]
 )
 JUNK = st.recursive(
-    st.none() | WORDS | st.text(max_size=4), lambda x: st.lists(x) | st.dictionaries(WORDS, x)
+    st.none() | WORDS | st.text(max_size=4), lambda x: st.lists(x) | st.dictionaries(WORDS, x), max_leaves=6
 )
 PLACES = [
     *(

@@ -1,12 +1,9 @@
-"""Inputs and expected values as people bring them, each written by its own library."""
+"""Tensors are read from every supported format, each written by the library that defines it."""
 
-import hashlib
 import json
 import pickle
-import threading
 import zipfile
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +20,7 @@ from harness.cases.prepare import prepare_case
 from harness.errors import BadInput
 
 X = np.arange(16, dtype=np.float32).reshape(2, 8) - 4
-SAMPLES = Path(__file__).parents[1] / "samples"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 @pytest.fixture
@@ -82,15 +79,15 @@ def test_a_corrupt_file_is_read_or_refused_and_never_a_traceback(prepare, tmp_pa
 
 
 def test_a_pt_file_that_holds_anything_but_tensors_runs_nothing(prepare, tmp_path):
-    class Trap:
+    class CreatesFileWhenUnpickled:
         def __reduce__(self):
-            return Path.touch, (tmp_path / "sprung",)
+            return Path.touch, (tmp_path / "created",)
 
     with zipfile.ZipFile(tmp_path / "x.pt", "w") as archive:
-        archive.writestr("x/data.pkl", pickle.dumps({"x": Trap()}))
+        archive.writestr("x/data.pkl", pickle.dumps({"x": CreatesFileWhenUnpickled()}))
     with pytest.raises(BadInput, match="only plain tensors"):
         prepare("inputs: x.pt")
-    assert not (tmp_path / "sprung").exists()
+    assert not (tmp_path / "created").exists()
 
 
 def test_polygraphys_iterations_are_input_sets_with_its_outputs_as_expected(prepare, tmp_path):
@@ -177,7 +174,7 @@ def test_grey_transparent_deep_and_rotated_photos_come_out_as_they_look(prepare,
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ("inputs: p.jpg", "how p.jpg is scaled is not said"),
+        ("inputs: p.jpg", "no scaling is given for p.jpg"),
         ("inputs: {x: {image: cut.jpg, scale: 1}}", "truncated"),
         ("inputs: {x: {image: p.jpg, scale: 1/255, mean: 123}}", "different units"),
         ("inputs: {x: {image: p.jpg, scale: 1, std: [1, 2]}}", "2 values"),
@@ -199,56 +196,3 @@ def test_a_mistake_is_named_with_its_line(prepare, tmp_path, keys, words):
     with pytest.raises(BadInput) as caught:
         prepare(keys, "net.onnx")
     assert words in str(caught.value) and "matrix.yaml:2" in str(caught.value)
-
-
-class Files(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        super().do_GET()
-
-    def copyfile(self, source, target):
-        target.write(source.read()[: self.server.limit])
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=tmp_path)) as serving:
-        serving.asked, serving.limit = [], None
-        threading.Thread(target=serving.serve_forever, daemon=True).start()
-        yield serving
-        serving.shutdown()
-
-
-def address(server, path, digest=None):
-    digest = digest or hashlib.sha256(path.read_bytes()).hexdigest()
-    return f'"http://me:hunter2@127.0.0.1:{server.server_port}/{path.name}#sha256={digest}"'
-
-
-def test_a_model_and_its_weights_are_downloaded_once(prepare, tmp_path, server):
-    external = {"save_as_external_data": True, "location": "w.bin", "size_threshold": 0}
-    io = [declared("x", [8])], [declared("y", [8])]
-    save(tmp_path / "big.onnx", [node("Add", ["x", "w"], ["y"])], *io, {"w": X[0]}, **external)
-    for _ in range(2):
-        case = prepare(
-            f"files: {address(server, tmp_path / 'w.bin')}", address(server, tmp_path / "big.onnx")
-        )
-    assert server.asked == ["/big.onnx", "/w.bin"]
-    assert case.model.weights[0].is_relative_to(tmp_path / "downloads")
-
-
-def test_a_failed_download_leaves_nothing_in_the_cache(prepare, tmp_path, server):
-    model = tmp_path / "m.onnx"
-    for typed, limit, words in (
-        (address(server, model, "0" * 64), None, "has the SHA-256"),
-        (address(server, model), 20, "download|SHA-256"),
-        (address(server, tmp_path / "gone.onnx", "0" * 64), None, "HTTP 404"),
-        (address(server, model).partition("#")[0] + '"', None, "no checksum"),
-    ):
-        server.limit = limit
-        with pytest.raises(BadInput, match=words) as caught:
-            prepare("seed: 0", typed)
-        assert "hunter2" not in str(caught.value)
-        assert not [path for path in (tmp_path / "downloads").rglob("*") if path.is_file()]

@@ -1,10 +1,11 @@
 # yaml-language-server: $schema=docs/matrix.schema.json
 #
-# Real upstream bugs, in the releases where they appear and are fixed. See examples/cases/README.md.
+# This matrix runs real upstream bugs on the releases where they appear and where they are fixed.
+# examples/cases/README.md describes each bug.
 # A GPU column is `unavailable`, and downloads nothing, on a machine without that GPU.
 
 cases:
-  pad-pool:                     # no `expected`, so its reference is voted
+  pad-pool:                     # It has no `expected`, so its reference is voted
     model: examples/cases/pad-avgpool-fusion/model.onnx
     inputs: examples/cases/pad-avgpool-fusion/inputs.npz
   reduce-transpose:
@@ -43,7 +44,7 @@ frameworks:
     configs:
       default: {}
       no-onednn: {mkldnn: off}
-  contained:                    # `unavailable` where no container engine runs
+  contained:                    # These cells are `unavailable` without a container engine.
     framework: onnxruntime
     isolation: docker
     cases: pad-pool

@@ -1,4 +1,4 @@
-# Any of the four frameworks, on the CPU.
+# This image runs ONNX Runtime, OpenVINO, OpenCV or Paddle on the CPU. PACKAGE chooses which.
 ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE}
 

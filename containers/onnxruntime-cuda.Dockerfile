@@ -1,4 +1,5 @@
-# ONNX Runtime with CUDA and cuDNN from NVIDIA's image. Give the `base_image` that the release was built for:
+# This image runs ONNX Runtime with CUDA and cuDNN from NVIDIA's image.
+# Give the `base_image` that the release was built for:
 #   to 1.18.1      nvidia/cuda:11.8.0-cudnn8-runtime-ubuntu22.04
 #   1.19 to 1.26   the default
 #   from 1.27      nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04

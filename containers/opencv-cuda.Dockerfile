@@ -1,5 +1,5 @@
-# OpenCV's DNN module, built from source with CUDA. VERSION is a tag of OpenCV's, such as 4.8.0.
-# Each card in CUDA_ARCH_BIN adds to the build's time: name yours in `build_args`.
+# This image builds OpenCV's DNN module from source with CUDA. VERSION is an OpenCV git tag, such as 4.8.0.
+# Each architecture in CUDA_ARCH_BIN makes the build longer, so give only your card's in `build_args`.
 ARG BASE_IMAGE=nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04
 FROM ${BASE_IMAGE}
 

@@ -1,4 +1,5 @@
-# OpenVINO with Intel's OpenCL driver. The driver is the distribution's, so it stays the same as VERSION changes.
+# This image runs OpenVINO with Intel's OpenCL driver.
+# The driver comes from the Linux distribution, so it stays the same as VERSION changes.
 # A GPU newer than that driver needs a newer `base_image`; a release before 2024.1 needs ubuntu:22.04 for its Python.
 ARG BASE_IMAGE=ubuntu:24.04
 FROM ${BASE_IMAGE}

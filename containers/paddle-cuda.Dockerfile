@@ -1,6 +1,6 @@
-# Paddle Inference with CUDA 11.8, which the default index's 2.6 wheels were built for.
+# This image runs Paddle Inference with CUDA 11.8, which the default index's 2.6 wheels were built for.
 # For 3.x, give the block Paddle's own index for your CUDA as `extra_index_url`, and a `base_image` to match.
-# It is the devel image, because Paddle opens libcudnn.so and libcublas.so by their unversioned names.
+# The base is the devel image, because Paddle opens libcudnn.so and libcublas.so by their unversioned names.
 ARG BASE_IMAGE=nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04
 FROM ${BASE_IMAGE}
 

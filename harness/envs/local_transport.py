@@ -1,4 +1,4 @@
-"""A worker that is a process on this machine, and shares its disk."""
+"""Runs a worker as a process on this machine, where no file needs to be copied."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from harness.worker import protocol
 
 @dataclass(frozen=True)
 class PipeChannel:
+    """A Channel over the pipes of a child process."""
+
     process: subprocess.Popen[bytes]
     processes: Processes
 
@@ -45,6 +47,8 @@ class PipeChannel:
 
 @dataclass(frozen=True)
 class LocalTransport:
+    """A Transport that starts workers in the interpreter `python`, with these environment variables."""
+
     python: str
     adapter: str
     variables: Mapping[str, str]

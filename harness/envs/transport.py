@@ -1,4 +1,4 @@
-"""Where a worker runs: how it is started, and how files get to it and back."""
+"""The interface for starting a worker somewhere, and for moving files to it and back."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ WORKER_FOLDER = Path(protocol.__file__).parent
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    """What a worker reports about its interpreter and its framework once it has imported them."""
+
     python: str
     build: str
     module_file: str
@@ -23,38 +25,44 @@ class WorkerInfo:
 
 
 class Channel(Protocol):
-    """A worker's stdin and stdout."""
+    """The host's end of a worker's stdin and stdout."""
 
-    def fileno(self) -> int: ...
+    def fileno(self) -> int:
+        """Return the descriptor on which `select` waits for the worker's output."""
 
     def receive(self) -> bytes:
-        """Empty once the worker has ended."""
+        """Return the next bytes from the worker, or none once it has ended."""
 
-    def send(self, data: bytes) -> None: ...
+    def send(self, data: bytes) -> None:
+        """Write to the worker's stdin."""
 
     def exit_status(self) -> int:
-        """Negative for a signal."""
+        """Return the worker's exit status, which is negative if a signal ended it."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the worker."""
 
 
 class Transport(Protocol):
-    def start_worker(self, folder: Path, options: Sequence[str]) -> Channel: ...
+    """Starts workers in one environment, and moves their files."""
+
+    def start_worker(self, folder: Path, options: Sequence[str]) -> Channel:
+        """Start a worker that writes its log and its WorkerInfo in `folder`."""
 
     def place(self, files: Sequence[Path]) -> list[str]:
-        """Where the worker can read these files. The others stay beside the first."""
+        """Make files readable by the worker, and return their paths there. They stay beside the first."""
 
     def place_adapter(self, adapter: str) -> str:
         """Make the adapter with this module name available to the worker, and return its path there."""
 
     def send_folder(self, folder: Path) -> str:
-        """Where the worker can read this folder, and write to it."""
+        """Give the worker a folder to read and write, and return its path there."""
 
     def fetch_folder(self, folder: Path) -> None:
-        """Bring back what the worker wrote there."""
+        """Bring back what the worker wrote in a folder that was sent."""
 
 
 def placed_beside(path: Path, model: Path) -> str:
-    """Where a file goes, relative to a copy of its model."""
+    """Return a file's path relative to a copy of its model. One from elsewhere goes beside the model."""
     relative = os.path.relpath(path, model.parent)
     return path.name if relative.startswith("..") else relative

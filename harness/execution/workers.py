@@ -1,4 +1,4 @@
-"""The host's end of a worker: start it, hand it jobs, and read back what happened."""
+"""Starts workers, hands them jobs, and reads back what happened."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import select
 import signal
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from harness.domain.results import Failure, Observation
 from harness.envs.processes import Processes
 from harness.envs.transport import Channel, Transport, WorkerInfo
 from harness.errors import Unavailable
+from harness.log import LOG
 from harness.worker import protocol
 from harness.worker.protocol import SECOND_INPUT_STAGES
 
@@ -28,7 +30,7 @@ LOG_LIMIT = 256 * 1024
 
 
 class Worker:
-    """One import of a framework. It forks for each job, and is started again if it dies."""
+    """The host's handle on one worker process, which forks for each job. It is restarted if it dies."""
 
     def __init__(
         self, transport: Transport, scratch: Path, processes: Processes, fork_safe: bool = True
@@ -37,28 +39,30 @@ class Worker:
         self._scratch = scratch
         self._processes = processes
         self._fork_safe = fork_safe
-        self._link: Channel | None = None
+        self._channel: Channel | None = None
         self._import_log = ""
         self.info = self._start()
 
     def run(self, job: Job) -> Outcome:
-        # An idle worker says nothing, so a link that can be read has closed.
-        if self._link is None or select.select([self._link], [], [], 0)[0]:
+        """Run one job and return its outcome. A crash or a timeout is an outcome too."""
+        # An idle worker says nothing, so a channel that can be read has closed.
+        if self._channel is None or select.select([self._channel], [], [], 0)[0]:
             self.close()
             self._start()
-        assert self._link is not None
+        assert self._channel is not None
         folder = self._new_folder()
         protocol.write_json(str(folder), protocol.JOB, _as_json(job, self._transport))
-        self._link.send(json.dumps(self._transport.send_folder(folder)).encode() + b"\n")
+        self._channel.send(json.dumps(self._transport.send_folder(folder)).encode() + b"\n")
         ending = self._await_ready(SILENCE_S)
         self._transport.fetch_folder(folder)
         ending = ending or protocol.read_json(str(folder), protocol.EXIT)
         return _read_outcome(folder, ending, job, self._import_log)
 
     def close(self) -> None:
-        if self._link is not None:
-            self._link.close()
-            self._link = None
+        """End the worker's process."""
+        if self._channel is not None:
+            self._channel.close()
+            self._channel = None
 
     def _new_folder(self) -> Path:
         folder = self._scratch / uuid.uuid4().hex
@@ -67,34 +71,37 @@ class Worker:
 
     def _start(self) -> WorkerInfo:
         folder = self._new_folder()
-        self._link = self._transport.start_worker(folder, [] if self._fork_safe else ["--spawn"])
+        started = time.monotonic()
+        self._channel = self._transport.start_worker(folder, [] if self._fork_safe else ["--spawn"])
         ending = self._await_ready(IMPORT_TIMEOUT_S)
         self._transport.fetch_folder(folder)
         self._import_log = _read_log(folder)
         if ending is None:
             info = protocol.read_json(str(folder), protocol.WORKER_INFO)
             if "error" not in info:
+                elapsed = time.monotonic() - started
+                LOG.info("started a worker that imported %s in %.2f s", info["module_file"], elapsed)
                 return WorkerInfo(**info)
             self.close()
         cause = info["error"] if ending is None else _describe(ending, "import", IMPORT_TIMEOUT_S).message
         raise Unavailable(f"the framework can't be imported: {cause}", self._import_log)
 
     def _await_ready(self, silence_s: float) -> dict[str, Any] | None:
-        """None once it rings. Otherwise, how the worker itself ended."""
-        link = self._link
-        assert link is not None
-        heard, timed_out = b"", False
-        while protocol.READY not in heard:
-            timed_out = not select.select([link], [], [], silence_s)[0]
-            chunk = b"" if timed_out else link.receive()
+        """Wait until the worker is ready and return None. If it dies or goes silent, return how it ended."""
+        channel = self._channel
+        assert channel is not None
+        received, timed_out = b"", False
+        while protocol.READY not in received:
+            timed_out = not select.select([channel], [], [], silence_s)[0]
+            chunk = b"" if timed_out else channel.receive()
             if not chunk:
                 break
-            heard = heard[-len(protocol.READY) :] + chunk
+            received = received[-len(protocol.READY) :] + chunk
         self._processes.check()
-        if protocol.READY in heard:
+        if protocol.READY in received:
             return None
         try:
-            status = None if timed_out else link.exit_status()
+            status = None if timed_out else channel.exit_status()
         finally:
             self.close()
         if status is None:
@@ -103,6 +110,7 @@ class Worker:
 
 
 def _as_json(job: Job, transport: Transport) -> dict[str, Any]:
+    """Return the job as the worker reads it, after placing its files where the worker can reach them."""
     model, *beside = transport.place([job.model.path, *job.model.weights, *job.files])
     return {
         "model": model,
@@ -155,6 +163,7 @@ def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: st
 
 
 def _describe(ending: dict[str, Any], stage: str, timeout_s: float) -> Failure:
+    """Describe a process that ended without writing a result."""
     if ending.get("timed_out"):
         return Failure(kind="timeout", stage=stage, message=f"no end after {timeout_s:g} s")
     if "signal" in ending:
@@ -168,7 +177,7 @@ def _describe(ending: dict[str, Any], stage: str, timeout_s: float) -> Failure:
 
 
 def _read_log(folder: Path) -> str:
-    """Its start and its end, where a framework has printed without limit."""
+    """Return a job's log. A very long one is cut down to its start and its end."""
     path = folder / protocol.LOG
     if not path.exists():
         return ""
@@ -181,6 +190,8 @@ def _read_log(folder: Path) -> str:
 
 
 class WorkerPool:
+    """The workers of one environment. An idle worker is reused for a job with the same variables."""
+
     def __init__(
         self, transport: Callable[[Mapping[str, str]], Transport], scratch: Path, processes: Processes
     ) -> None:
@@ -189,19 +200,21 @@ class WorkerPool:
         self._processes = processes
         self._guard = threading.Lock()
         self._idle: dict[object, list[Worker]] = {}
-        self._proved: WorkerInfo | None = None
+        self._default_info: WorkerInfo | None = None
 
     def info(self) -> WorkerInfo:
+        """Return what a worker with no extra variables reports, starting one if necessary."""
         with self._worker({}, fork_safe=True) as worker:
-            self._proved = worker.info
+            self._default_info = worker.info
             return worker.info
 
     def run(self, job: Job, fork_safe: bool = True) -> Outcome:
-        # A variable set after the import can be ignored without a word, so each set gets its own.
+        """Run a job on an idle worker or a new one."""
+        # A variable set after the import can be ignored silently, so each set gets its own worker.
         with self._worker(job.settings.get("env", {}), fork_safe) as worker:
             outcome = worker.run(job)
             if outcome.failure is not None and outcome.failure.stage in SECOND_INPUT_STAGES:
-                # We made that input up, so no release is blamed for it.
+                # The second input is generated and may be invalid, so no release is blamed for it.
                 outcome.discard()
                 outcome = worker.run(replace(job, second_inputs=None))
             return outcome
@@ -215,7 +228,12 @@ class WorkerPool:
                 worker.close()
 
     def _check_same_build(self, info: WorkerInfo, variables: Mapping[str, str]) -> None:
-        if variables and self._proved is not None and info.module_file != self._proved.module_file:
+        """Raise Unavailable if a config's variables make the worker import another copy of the framework."""
+        if (
+            variables
+            and self._default_info is not None
+            and info.module_file != self._default_info.module_file
+        ):
             raise Unavailable(f"with this `env`, {info.module_file} ({info.build}) is imported in its place")
 
     @contextmanager

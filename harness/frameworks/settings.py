@@ -1,4 +1,4 @@
-"""The flags that are worth trying on a failure, and how they combine with a config."""
+"""Combines and describes settings, for the search for a workaround."""
 
 from __future__ import annotations
 
@@ -9,29 +9,32 @@ from typing import Any
 from harness.domain.plan import Settings
 
 NO_TF32: Settings = {"env": {"NVIDIA_TF32_OVERRIDE": "0"}}
-# Keys that set the same thing.
+# These keys set the same thing, so a change to the first is applied to whichever one a config has.
 SYNONYMS = {"threads": ("intra_op_num_threads", "INFERENCE_NUM_THREADS")}
 
 
 @dataclass(frozen=True)
 class Passes:
-    """Optimiser passes that can be switched off one by one."""
+    """Describes the optimiser passes of a framework that can switch them off one by one."""
 
     key: str
+    """The config key that takes a list of passes to switch off."""
     logged_as: str
-    """The pattern of a pass's name in the log."""
+    """A regular expression whose one group captures a pass's name in the log."""
     all_off: str
     """The config key that switches the optimiser off."""
     logging: Settings = field(default_factory=dict)
+    """The settings that make the framework log its passes."""
     known: tuple[str, ...] = ()
-    """A log names no rule inside a pass, and ends at a crash."""
+    """Passes to try even if they are not logged. A log omits the rules in a pass, and ends at a crash."""
     enablers: tuple[str, ...] = ()
-    """They clear the way for others, so switching one off can cure another's fault."""
+    """Passes that prepare the graph for others, so that switching one off can hide another's fault."""
     groups: tuple[str, ...] = ()
+    """Passes that only run a group of rules, each of which can be switched off by itself."""
 
 
 def overlaid(settings: Settings, change: Settings) -> dict[str, Any]:
-    """Lists and mappings are added to. Other values are replaced."""
+    """Return `settings` with `change` applied. Lists and mappings are extended, and the rest replaced."""
     merged = dict(settings)
     for key, value in change.items():
         for name in [name for name in (key, *SYNONYMS.get(key, ())) if name in settings] or [key]:
@@ -45,7 +48,7 @@ def overlaid(settings: Settings, change: Settings) -> dict[str, Any]:
 
 
 def flattened(settings: Settings) -> Iterator[tuple[str, Any]]:
-    """With `--config`'s keys: `env.NAME` for one entry of a mapping."""
+    """Yield each setting under the key that `--config` takes, such as `env.NAME` for a mapping's entry."""
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from ((f"{key}.{name}", entry) for name, entry in value.items())
@@ -54,6 +57,7 @@ def flattened(settings: Settings) -> Iterator[tuple[str, Any]]:
 
 
 def describe_change(before: Settings, after: Settings) -> str:
+    """Describe the difference between two configs, as in `threads=1 and fusion left out`."""
     old, new = dict(flattened(before)), dict(flattened(after))
     parts = [f"{key}={_as_typed(value)}" for key, value in new.items() if old.get(key) != value]
     return " and ".join(parts + [f"{key} left out" for key in old if key not in new])

@@ -1,1 +1,1 @@
-"""The folder that goes with a bug report. Nothing in it needs infermatrix, or tells who made it."""
+"""Writes the folder that goes with a bug report. It does not need infermatrix or identify its author."""

@@ -1,4 +1,4 @@
-"""What a reproducer is made from, and the names of its files."""
+"""The records that a reproducer is made from, and the names of its files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ EXPECTED = "expected.npz"
 REQUIREMENTS = "requirements.txt"
 DOCKERFILE = "Dockerfile"
 CODE, LOADER = "code", "loader"
-"""Folders: the user's own files, and what loads them."""
+"""These two folders hold the user's own code, and the modules that load it."""
 LEAST_RUNS = 3
 
 
@@ -33,7 +33,7 @@ def every_file() -> list[str]:
 
 @dataclass(frozen=True)
 class Runnable:
-    """The script and what it reads."""
+    """A folder that holds `repro.py` and the files that it reads. `model` is relative to the folder."""
 
     folder: Path
     model: str
@@ -45,28 +45,32 @@ class Runnable:
 
 @dataclass(frozen=True)
 class ReproducerSpec:
+    """The failing cell, its case and its environment, from which a reproducer is written."""
+
     cell: Cell
     case: Case
     expected: Mapping[str, Path]
     tolerances: Mapping[str, tuple[float, float]]
-    """For each expected output, `rtol` and `atol`."""
+    """The `rtol` and `atol` of each expected output."""
     workaround: Settings | None
     environment: EnvironmentInfo
     package: str
     version: str
     is_flaky: bool
     error: str | None
-    """Its message, where the fault is an exception."""
+    """The exception's message, if the fault is an exception."""
 
     @property
     def python(self) -> str:
+        """The Python version without its patch number, such as 3.11."""
         return ".".join(self.environment.python.split(".")[:2])
 
     @property
     def processes(self) -> int:
+        """The number of processes in which the script tries to show the fault."""
         return 10 if self.is_flaky else 1
 
     @property
     def patience_s(self) -> float:
-        """The longest that the script may take."""
+        """The longest time that the script may take, in seconds."""
         return self.processes * (self.case.spec.timeout_s * (LEAST_RUNS + 2) + 10)

@@ -1,4 +1,4 @@
-"""A small ONNX graph as text, and as a Mermaid picture, which GitHub draws."""
+"""Shows a small ONNX graph as text, and as a Mermaid diagram, which GitHub draws."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ MOST_VALUES = 8
 
 
 def listing_of(path: Path) -> list[str]:
+    """Return a line for each input, constant, node and output of a model, up to a limit."""
     model = onnx.load(path, format="protobuf", load_external_data=False)
     graph, nodes = model.graph, model.graph.node[:MOST_LISTED]
     weights = {tensor.name: tensor for tensor in graph.initializer}
@@ -35,6 +36,7 @@ def listing_of(path: Path) -> list[str]:
 
 
 def picture_of(path: Path) -> list[str]:
+    """Return the lines of a Mermaid flowchart, or none if the graph is too large to draw."""
     graph = onnx.load(path, format="protobuf", load_external_data=False).graph
     if len(graph.node) > MOST_DRAWN:
         return []

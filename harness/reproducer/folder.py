@@ -1,4 +1,4 @@
-"""Writing the folder: first aside, where it is tried, and then where the user asked."""
+"""Writes a reproducer: first to a scratch folder, where it is tested, and then where the user asked."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ from harness.reproducer.templating import fill, script_part
 
 
 def check_destination(out: Path, sources: Iterable[Path]) -> None:
-    """Only an earlier reproducer is replaced, and not one that is being read."""
+    """Raise BadInput unless `out` can be written without loss.
+
+    Only an earlier reproducer may be replaced, and not one that holds any of `sources`.
+    """
     taken = [out / name for name in contents.every_file() if os.path.lexists(out / name)]
     issue = out / contents.ISSUE
     is_ours = issue.is_file() and SIGNATURE.encode() in issue.read_bytes()
@@ -36,6 +39,7 @@ def check_destination(out: Path, sources: Iterable[Path]) -> None:
 
 
 def write_runnable(spec: ReproducerSpec, folder: Path, redactor: Redactor) -> Runnable:
+    """Write the script, the model and the tensors into `folder`."""
     case = spec.case
     rename = redactor.name if case.model.format == ONNX else redactor.path
     model = copy_model(case.model, case.spec.files, folder, redactor).relative_to(folder).as_posix()
@@ -48,6 +52,7 @@ def write_runnable(spec: ReproducerSpec, folder: Path, redactor: Redactor) -> Ru
 def publish(
     runnable: Runnable, spec: ReproducerSpec, found: Diagnosis, host: HostInfo, out: Path, redactor: Redactor
 ) -> None:
+    """Copy a tested script and its files to `out`, and add the issue, requirements and Dockerfile."""
     texts = {
         contents.ISSUE: issue_text(found, spec, runnable, host, redactor),
         contents.REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in _pins(spec).items()),
@@ -96,7 +101,7 @@ def _script(spec: ReproducerSpec, path: str, redactor: Redactor, rename: Callabl
 
 
 def _pins(spec: ReproducerSpec) -> dict[str, str]:
-    """All of an environment that we made. Of another, which may hold anything, only what is needed."""
+    """Return the packages to pin: all of a virtual environment, or only the needed ones of any other."""
     packages = spec.environment.packages
     if spec.environment.kind != "venv":
         packages = {
@@ -108,13 +113,15 @@ def _pins(spec: ReproducerSpec) -> dict[str, str]:
 
 
 def _dockerfile(spec: ReproducerSpec, redactor: Redactor) -> str:
-    place, framework = spec.cell.environment, FRAMEWORKS[spec.cell.framework]
-    image = place.image if isinstance(place, ContainerSpec) else None
-    python = place.python if isinstance(place, ContainerSpec) else None
+    environment, framework = spec.cell.environment, FRAMEWORKS[spec.cell.framework]
+    image = environment.image if isinstance(environment, ContainerSpec) else None
+    python = environment.python if isinstance(environment, ContainerSpec) else None
     return fill(
         contents.DOCKERFILE,
         image=redactor.text(image.reference) if isinstance(image, GivenImage) else None,
-        requirements=[redactor.text(each) for each in getattr(place, "requirements", ()) if "/" not in each],
+        requirements=[
+            redactor.text(each) for each in getattr(environment, "requirements", ()) if "/" not in each
+        ],
         interpreter=redactor.text(python or "python3"),
         python=spec.python,
         libraries=" ".join(framework.system_libraries.values()),

@@ -1,4 +1,4 @@
-"""issue.md: the report for a framework's maintainers."""
+"""Writes issue.md, the report for a framework's maintainers."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ MESSAGE_LIMIT = 2000
 def issue_text(
     found: Diagnosis, spec: ReproducerSpec, runnable: Runnable, host: HostInfo, redactor: Redactor
 ) -> str:
+    """Return the report as Markdown, with private paths and credentials removed."""
     found = Diagnosis.model_validate(_redacted(found.model_dump(), redactor))
     is_onnx = spec.case.model.format == ONNX
     message = (found.reduced and found.reduced.message) or found.cell.message or ""

@@ -1,4 +1,4 @@
-"""Copies of a model and its tensors, without what their maker left in them."""
+"""Copies a model and its tensors, removing the private details that its author left in them."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ LOADERS = ("user_code.py", "torch_modules.py")
 
 
 def copy_model(model: Model, beside: Sequence[Path], folder: Path, redactor: Redactor) -> Path:
+    """Copy a model with its weights, and code with the files in `beside`. Return the copy's path."""
     if not model.format.has_signature:
         return _copy_code(model, beside, folder, redactor)
     path = folder / f"model{model.path.suffix.lower()}"
@@ -42,7 +43,7 @@ def copy_model(model: Model, beside: Sequence[Path], folder: Path, redactor: Red
 
 
 def write_tensors(files: Mapping[str, Path], path: Path, rename: Callable[[str], str]) -> None:
-    """By hand, since `numpy.savez` can't take every name."""
+    """Pack `.npy` files into an `.npz`. `numpy.savez` is not used, because it rejects some names."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, file in files.items():
             entry = zipfile.ZipInfo(f"{rename(name)}.npy")
@@ -68,13 +69,14 @@ def _copy_code(model: Model, beside: Sequence[Path], folder: Path, redactor: Red
 
 
 def _copy_program(source: Path, target: Path, redactor: Redactor) -> None:
-    """Its graph holds a stack trace for each node."""
+    """Copy an exported program, masking the paths in the stack trace that each node holds."""
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
         for name in old.namelist():
             new.writestr(name, redactor.masked(old.read(name)) if name.endswith(".json") else old.read(name))
 
 
 def _clean(message: Message, redactor: Redactor) -> None:
+    """Remove the remarks from an ONNX message and all that it holds, and mask its names and texts."""
     for field in message.DESCRIPTOR.fields:
         if field.name in REMARKS:
             message.ClearField(field.name)

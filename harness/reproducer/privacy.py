@@ -1,4 +1,4 @@
-"""Keeping user names, home paths and credentials out of what is sent to strangers."""
+"""Keeps user names, home paths and credentials out of a reproducer."""
 
 from __future__ import annotations
 
@@ -23,11 +23,13 @@ SECRET_NAME = re.compile(
     r"TOKEN(?![A-Z]|_(IDS?|TYPE))|SECRET|PASSW|CREDENTIAL|AUTH|(^|[_.])(API)?KEY($|_)|PROXY", re.IGNORECASE
 )
 SHORTEST_SECRET = 6
-# They identify nobody, and are ordinary words in a framework's messages.
+# These user names identify nobody, and are ordinary words in a framework's messages.
 COMMON_USERS = {"root", "user", "admin", "ubuntu", "runner", "test", "dev", "node", "model"}
 
 
 class Redactor:
+    """Removes the given folders, any home folder, the user's name and secret values from text and files."""
+
     def __init__(self, folders: Iterable[Path], settings: Settings) -> None:
         named = {
             str(each) for folder in (*folders, Path.cwd()) for each in (folder.absolute(), folder.resolve())
@@ -45,6 +47,7 @@ class Redactor:
         self._secrets = [each for each in map(str, secrets) if len(each) >= SHORTEST_SECRET]
 
     def text(self, text: str) -> str:
+        """Return text with each private part replaced by a placeholder."""
         for secret in self._secrets:
             text = text.replace(secret, "[removed]")
         text = re.sub(r"(?<=://)(\S+)\?\S+", r"\1", without_credentials(text))
@@ -58,7 +61,7 @@ class Redactor:
         return text
 
     def data(self, value: Any) -> Any:
-        """JSON's values, less the entries that are named like secrets."""
+        """Redact the texts in a JSON value, and drop the entries that are named like secrets."""
         if isinstance(value, Mapping):
             return {key: self.data(each) for key, each in value.items() if not SECRET_NAME.search(key)}
         if isinstance(value, list):
@@ -66,21 +69,26 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
     def masked(self, content: bytes) -> bytes:
-        """Paths only, since a user's name may be a word that the format needs."""
+        """Mask the paths in a file. The user's name alone is kept, since it may be a word of the format."""
         in_a_path = rf"(?<=[/\\]){self._user}(?=[/\\])"
         return re.sub(
             "|".join((STACK_FOLDER, self._folders, self._homes, in_a_path)).encode(), self._mask, content
         )
 
     def path(self, text: str) -> str:
+        """Mask the paths in a text, exactly as `masked` does in a file."""
         return self.masked(text.encode()).decode()
 
     def name(self, name: str) -> str:
-        """For a name that means nothing but itself."""
+        """Mask the paths and the user's name in an identifier that can be renamed freely."""
         return re.sub(self._user.encode(), self._mask, self.masked(name.encode())).decode()
 
     def _mask(self, found: re.Match[bytes]) -> bytes:
-        """Of the same length, so that a binary format stays whole; and one to one, so that a graph does."""
+        """Return random letters for a match.
+
+        The length is kept, so a binary file stays valid. Equal names get equal masks, so a graph stays
+        connected.
+        """
         noise = hashlib.shake_128(self._salt + found[0]).digest(len(found[0]))
         return bytes(
             old if old in b"/\\" else ord("a") + new % 26 for old, new in zip(found[0], noise, strict=True)

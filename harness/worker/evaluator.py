@@ -1,4 +1,4 @@
-"""ONNX's reference evaluator. It only votes on the reference, in the host's own interpreter."""
+"""The adapter for ONNX's reference evaluator, which runs in the host's own interpreter."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ reference: Any = importlib.import_module("onnx.reference")
 
 
 class Evaluator(Adapter):
+    """Evaluates a model with numpy. It votes on the reference, and is never a cell."""
+
     module = onnx
 
     def load(self) -> None:
@@ -27,7 +29,7 @@ class Evaluator(Adapter):
         return {name: self._as_declared(name, value) for name, value in zip(self.output_names, values)}
 
     def _as_declared(self, name: str, value: Any) -> Any:
-        """numpy widens types as it computes, which the model does not."""
+        """Cast an output to the type that the model declares, since numpy widens types as it computes."""
         if not self.declared[name] or np.asarray(value).dtype.kind not in "biuf":
             return value
         return np.asarray(value).astype(onnx.helper.tensor_dtype_to_np_dtype(self.declared[name]))

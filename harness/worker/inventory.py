@@ -1,4 +1,4 @@
-"""The packages that an interpreter can see. Python 3.7 has no importlib.metadata."""
+"""Lists what is installed in the worker's interpreter. Python 3.7 has no importlib.metadata."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ _METADATA_FOLDER = re.compile(r"([^-]+)-([^-]+?)(-py[\d.]+)?\.(dist|egg)-info")
 
 
 def installed_packages() -> dict[str, str]:
+    """Return the version of each distribution on `sys.path`, by its normalised name."""
     packages: dict[str, str] = {}
     for folder in filter(os.path.isdir, sys.path):
         for match in filter(None, map(_METADATA_FOLDER.fullmatch, sorted(os.listdir(folder)))):
@@ -18,7 +19,7 @@ def installed_packages() -> dict[str, str]:
 
 
 def last_changed(module_file: str) -> float:
-    """When any loaded part of a package last changed: a source build keeps its version as it is rebuilt."""
+    """Return when any loaded file of a package last changed. A rebuilt source build keeps its version."""
     files = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
     ours = [file for file in files if file.startswith(os.path.dirname(module_file)) and os.path.exists(file)]
     return max(map(os.path.getmtime, [module_file, *ours]))

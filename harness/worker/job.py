@@ -1,4 +1,4 @@
-"""One job, in its own process: load, infer, and write down what happened."""
+"""Runs one job in the current process: it loads the model, runs it, and writes down what happened."""
 
 from __future__ import annotations
 
@@ -19,10 +19,14 @@ from .variants import Variants, save_outputs
 # A race may show in one run of many. Small models get the most runs, and large ones the least.
 REPEAT_MIN, REPEAT_MAX, REPEAT_S = 3, 100, 0.5
 INSTANT_MS, INSTANT_REPEATS = 0.04, 10
-"""A run this short is not worth sharing among threads. A script may vary for reasons of its own."""
+"""A model that takes under 40 µs and gives identical outputs is repeated only 10 times.
+
+A run that short is not split among threads, so it has no race. Scripts always get the full count.
+"""
 
 
 def run_job(adapter_type: type[Adapter], folder: str) -> None:
+    """Run the job that is described in `folder`, and write the result or the failure there."""
     stages = protocol.Stages(folder)
     stages.enter("start")
     result: dict[str, Any] = {}
@@ -58,6 +62,7 @@ def _measure(
     stages: protocol.Stages,
     result: dict[str, Any],
 ) -> None:
+    """Load and run the model as the job asks, and add the measurements to `result`."""
     inputs = _read(job["inputs"])
     second_inputs = _read(job["second_inputs"]) if job["second_inputs"] else None
     variants = Variants(folder, stages)
@@ -105,6 +110,7 @@ def _read(files: dict[str, str]) -> Tensors:
 
 
 def _repeat(infer: Callable[[], float], may_be_instant: Callable[[], bool]) -> None:
+    """Run the model 3 to 100 times, for about half a second, to see whether its outputs vary."""
     deadline, taken_ms = time.monotonic() + REPEAT_S, []
     for count in range(1, REPEAT_MAX + 1):
         taken_ms.append(infer())

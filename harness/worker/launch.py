@@ -16,6 +16,7 @@ It is not imported as `harness`, because a user's script may have a package of t
 
 
 def launch() -> None:
+    """Import the worker's folder as a package, and run the server with this process's arguments."""
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     spec = importlib.util.spec_from_file_location(

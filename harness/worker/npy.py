@@ -1,4 +1,8 @@
-"""Reading the `.npy` files that we wrote. numpy compiles each header, which costs more than a small job."""
+"""Reads the `.npy` files that infermatrix wrote.
+
+`numpy.load` compiles each header as Python, which is slow in a forked process. A small file with a plain
+header is therefore parsed here, and any other is left to numpy. docs/benchmarks.md has the gain.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ HEADER = re.compile(
 
 
 def read_npy(path: str | os.PathLike[str], mapped: bool = False) -> Any:
-    """With `mapped`, a large one stays on disk."""
+    """Return the array in a file. With `mapped`, a large one is mapped and not read into memory."""
     with open(path, "rb", buffering=0) as file:
         content = file.read(SMALL_BYTES)
     header = HEADER.match(content) if len(content) < SMALL_BYTES else None

@@ -1,8 +1,8 @@
-"""The files through which host and worker talk.
+"""The files through which the host and the worker talk.
 
-The host writes JOB in a new folder and sends that folder's name as a line of JSON on the worker's
-stdin; an empty line ends it. The worker rings BELL on its original stdout when EXIT is written.
-The pipes carry no data, because frameworks print.
+The host writes JOB in a new folder, and sends the folder's name as a line of JSON to the worker's stdin.
+An empty line ends the worker. Once it has written EXIT, the worker writes READY to its original stdout.
+The pipes carry no results, because frameworks print to them.
 """
 
 from __future__ import annotations
@@ -21,22 +21,26 @@ LOG = "log.txt"
 EVALUATOR = "evaluator"
 """The adapter for ONNX's reference evaluator, which runs in the host's own interpreter."""
 EXPORTED = "exported.onnx"
+"""The file that PyTorch's exporter adapter writes in the job's folder."""
 READY = b"\ninfermatrix-ready\n"
 MARK_S = 0.005
+"""Progress within a stage is marked at most this often."""
 HEARTBEAT_S = 10.0
 """During a job the worker writes a byte this often, so that the host can tell it from a dead one."""
 
-# Stages in which a raised exception is our own trouble (a full disk, say), and not the framework's.
+# An exception in one of these stages is the worker's problem, such as a full disk, and not the framework's.
 OWN_STAGES = ("start", "save", "inspect")
 SECOND_INPUT_STAGES = ("second-input", "second-unload")
 
 
 def read_json(folder: str, name: str) -> Any:
+    """Return the value in one of a folder's JSON files."""
     with open(os.path.join(folder, name), encoding="utf-8") as file:
         return json.load(file)
 
 
 def write_json(folder: str, name: str, value: Any) -> None:
+    """Write a JSON file so that a reader sees all of it or none of it."""
     path = os.path.join(folder, name)
     with open(path + ".tmp", "w", encoding="utf-8") as file:
         file.write(json.dumps(value, default=str))
@@ -44,7 +48,7 @@ def write_json(folder: str, name: str, value: Any) -> None:
 
 
 class Stages:
-    """Notes each stage on entering it, so that a segfault has a stage too."""
+    """Records each stage of a job on entering it, so that even a segfault can be placed in a stage."""
 
     def __init__(self, folder: str) -> None:
         self._file = os.open(os.path.join(folder, STAGE), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
@@ -53,6 +57,7 @@ class Stages:
         self.entered_at: dict[str, float] = {}
 
     def enter(self, stage: str) -> None:
+        """Record a new stage. Entering the current stage again marks progress within it."""
         if stage != self.current:
             self.current = stage
             self.entered_at[stage] = time.perf_counter()
@@ -63,7 +68,10 @@ class Stages:
 
 
 def progress_mark(folder: str) -> int:
-    """Changes with every step of a job. The timeout is for one step, so that slow is not taken for hung."""
+    """Return a number that changes with each step of a job.
+
+    The timeout applies to one step, so that a slow job is not mistaken for a hung one.
+    """
     try:
         return os.stat(os.path.join(folder, STAGE)).st_mtime_ns
     except OSError:

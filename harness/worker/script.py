@@ -1,4 +1,4 @@
-"""The user's own pipeline: a function of the device and the config, which returns a callable."""
+"""The adapter for a user's own pipeline. It runs in any framework's environment."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ PRECISIONS = ("f32", "tf32", "f16", "bf16", "int8")
 
 
 class _Inputs(Dict[str, Any]):
+    """Reports a missing input as a mistake in the case, so that no release is blamed for it."""
+
     def __missing__(self, name: str) -> Any:
         raise SetupError(
             f"the script asks for the input {name!r}, and the case gives {', '.join(self) or 'none'}"
@@ -23,6 +25,8 @@ class _Inputs(Dict[str, Any]):
 
 
 class Script(Adapter):
+    """Calls the user's function with the device and the config, and runs the callable that it returns."""
+
     def load(self) -> None:
         self.child_faults = _child_faults()
         with setup_errors(self.job["framework_module"]):
@@ -47,7 +51,7 @@ class Script(Adapter):
             "placement": "full"
             if self.device == "cpu"
             else "unproved"
-            if self._may_have_used_it()
+            if self._may_have_used_device()
             else "none",
             "flags": [unverified(key, value) for key, value in self.settings.items()],
             "keeps_dtypes": False,
@@ -55,8 +59,8 @@ class Script(Adapter):
             "knows_precision": declared in PRECISIONS,
         }
 
-    def _may_have_used_it(self) -> bool:
-        """A process that has no accelerator open, and started no other process, did not."""
+    def _may_have_used_device(self) -> bool:
+        """Return False only if this process has no accelerator open and has started no other process."""
         if self.device == "auto" or _child_faults() != self.child_faults:
             return True
         with contextlib.suppress(ChildProcessError):
@@ -67,7 +71,7 @@ class Script(Adapter):
 
 
 def _child_faults() -> int:
-    """Grows whenever a child process ends."""
+    """Return the page faults of finished child processes, a count that grows whenever one ends."""
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
 
 

@@ -1,4 +1,4 @@
-"""Import the framework once, then give every job a process of its own."""
+"""The worker's fork server. It imports the framework once, then gives every job a process of its own."""
 
 from __future__ import annotations
 
@@ -28,24 +28,28 @@ PR_SET_PDEATHSIG = 1
 POLL_S, EXIT_POLL_S = 0.05, 0.0002
 START_S = 60.0
 PRELOAD_AFTER = 8
-"""Jobs that are not timed. A timed one must see what a first load really costs."""
+"""The adapter's `preload` is called at this many untimed jobs. A timed job must see a first load's cost."""
 LIBC = ctypes.CDLL(None)
 
 
 def main(arguments: list[str]) -> None:
+    """Serve jobs until the host sends an empty line. In `job` mode, run one job and exit.
+
+    With `--spawn`, each job gets a new interpreter. With `--tidy`, a job's folder is removed at the next job.
+    """
     mode, adapter_path, folder = arguments[:3]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
-    gc.disable()  # an import makes no garbage worth the search
+    gc.disable()  # An import makes too little garbage to be worth collecting.
     if mode == "job":
         gc.enable()
         _run_job(load_adapter(adapter_path), folder)
     ready_fd = os.dup(1)
     os.dup2(2, 1)
-    signal.signal(signal.SIGTERM, _leave)
-    adapter = _greet(adapter_path, folder)
-    # Again, because Paddle installs a handler of its own on import.
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit_server)
+    adapter = _import_framework(adapter_path, folder)
+    # The handler is set again, because Paddle installs a handler of its own on import.
+    signal.signal(signal.SIGTERM, _exit_server)
     # A collection in a fork would copy every page that it looks at.
     gc.freeze()
     gc.enable()
@@ -71,15 +75,16 @@ def main(arguments: list[str]) -> None:
     os._exit(0)
 
 
-def _leave(*_: object) -> NoReturn:
+def _exit_server(*_: object) -> NoReturn:
     raise SystemExit(1)
 
 
-def _greet(adapter_path: str, folder: str) -> Any:
+def _import_framework(adapter_path: str, folder: str) -> Any:
+    """Import the adapter and describe the environment to the host. Return None if the import fails."""
     adapter = None
     try:
         adapter = load_adapter(adapter_path)
-        importlib.import_module(".job", __package__)  # once, and not in every fork
+        importlib.import_module(".job", __package__)  # It is imported here once, and not in every fork.
         info = {
             "python": platform.python_version(),
             "build": adapter.version(),
@@ -97,17 +102,18 @@ def _greet(adapter_path: str, folder: str) -> Any:
 def _supervise(
     adapter: Any, folder: str, timeout_s: float, ready_fd: int, spawn_as: str | None
 ) -> dict[str, Any]:
+    """Run a job in a child process, and return how that process ended."""
     ended, held_by_child = os.pipe()
     sys.stdout.flush()
     sys.stderr.flush()
     with warnings.catch_warnings():
-        # numpy's idle thread exists by now. No device or framework thread pool does.
+        # Forking is safe, because numpy's idle thread is the only other one so far.
         warnings.simplefilter("ignore", DeprecationWarning)
         pid = os.fork()
     if pid == 0:
         try:
             os.close(ready_fd)
-            _become_cell(folder)
+            _isolate_job(folder)
             if spawn_as is None:
                 _run_job(adapter, folder)
             os.set_inheritable(held_by_child, True)
@@ -126,6 +132,7 @@ def _supervise(
 
 
 def _wait(pid: int, ended: int, ready_fd: int, folder: str, timeout_s: float) -> dict[str, Any]:
+    """Wait for the job's process, and kill it if one step takes longer than `timeout_s`."""
     watched, mark, deadline = [0, ended], 0, time.monotonic() + max(timeout_s, START_S)
     next_beat, pause_s = time.monotonic() + protocol.HEARTBEAT_S, EXIT_POLL_S
     while time.monotonic() < deadline:
@@ -133,12 +140,12 @@ def _wait(pid: int, ended: int, ready_fd: int, folder: str, timeout_s: float) ->
             os.write(ready_fd, b".")
             next_beat = time.monotonic() + protocol.HEARTBEAT_S
         ready = select.select(watched, [], [], POLL_S if ended in watched else pause_s)[0]
-        # It closes its files as it exits, but its own code may have closed them long before.
+        # The pipe closes when the job exits, but the job's own code may have closed it long before.
         pause_s = pause_s if ended in watched else min(pause_s * 1.5, POLL_S)
         if 0 in ready:
-            # The host sends nothing during a job, so this is it leaving.
+            # The host sends nothing during a job, so input means that it has gone.
             os.kill(pid, signal.SIGKILL)
-            _leave()
+            _exit_server()
         if ended in ready:
             watched.remove(ended)
         finished, status = os.waitpid(pid, os.WNOHANG)
@@ -153,7 +160,8 @@ def _wait(pid: int, ended: int, ready_fd: int, folder: str, timeout_s: float) ->
     return {"timed_out": True}
 
 
-def _become_cell(folder: str) -> None:
+def _isolate_job(folder: str) -> None:
+    """Give this process a group of its own, the job's folder and the job's log."""
     os.setpgid(0, 0)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.chdir(folder)

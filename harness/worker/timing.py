@@ -1,4 +1,4 @@
-"""Timing one loaded model: the first inference, a warm-up, and then steady samples."""
+"""Times one loaded model: its first inference, a warm-up, and then steady samples."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, Callable
 from .adapter import Adapter, Tensors
 
 STRETCH_S, STRETCH_RUNS = 0.03, 100
-"""Between two checks of the outputs, which would otherwise cool the caches before every sample."""
+"""The longest run of samples between two checks of the outputs. Each check cools the CPU's caches."""
 MOST_WARM_STRETCHES = 8
 CHECKS, CHECKS_S = 250, 0.25
 STILL_FALLING = 0.95
@@ -25,7 +25,11 @@ def time_model(
     seconds: float,
     more_checks: bool,
 ) -> dict[str, Any]:
-    """`checked_run` is given inputs that it may spoil, and returns milliseconds."""
+    """Take samples for about `seconds`, and return them with the process's peak memory.
+
+    `checked_run` runs the model once, records its outputs and returns milliseconds. It may modify its
+    inputs. With `more_checks`, the model is then run again only to see whether its outputs vary.
+    """
     gc.disable()
     feed = copied(inputs)
     first_ms = checked_run(feed)
@@ -44,7 +48,7 @@ def time_model(
     while len(samples) < LEAST_SAMPLES or (len(samples) < MOST_SAMPLES and perf_counter() < deadline):
         samples += stretch()
     peak_mb, deadline = _peak_mb(), perf_counter() + CHECKS_S
-    # Most samples' outputs were not looked at, and a quiet machine is where a race shows.
+    # Most samples' outputs were not checked, and a race shows most often on a quiet machine.
     for _ in range(CHECKS if more_checks else 0):
         if perf_counter() + samples[-1] / 1000 > deadline:
             break
@@ -54,6 +58,7 @@ def time_model(
 
 
 def copied(inputs: Tensors) -> Tensors:
+    """Return copies of the inputs, which a framework is free to write into."""
     return {name: tensor.copy() for name, tensor in inputs.items()}
 
 
@@ -81,7 +86,7 @@ def _tight_loop(call: Callable[[], object]) -> list[float]:
 
 
 def _warm_up(stretch: Callable[[], list[float]], seconds: float) -> list[float]:
-    """For as long as it is still getting faster, and there is time."""
+    """Take samples until they stop getting faster or the time is up, and return them."""
     deadline = perf_counter() + seconds
     samples: list[float] = []
     before = float("inf")
@@ -96,7 +101,7 @@ def _warm_up(stretch: Callable[[], list[float]], seconds: float) -> list[float]:
 
 
 def _peak_mb() -> float:
-    # Linux carries ru_maxrss over from whatever started us, and VmHWM not.
+    # On Linux, ru_maxrss is inherited from the parent process, and VmHWM is not.
     try:
         with open("/proc/self/status") as file:
             return next(int(line.split()[1]) for line in file if line.startswith("VmHWM")) * 1024 / 1e6

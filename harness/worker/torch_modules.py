@@ -1,4 +1,7 @@
-"""A user's PyTorch module, as a function from tensors in order to tensors in order."""
+"""Wraps a user's PyTorch module as a function that takes and returns tensors in order.
+
+A reproducer holds a copy of this file and of user_code.py, so it imports nothing else from the worker.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ torch: Any = importlib.import_module("torch")
 
 
 class FlatModule(torch.nn.Module):  # type: ignore[misc]
-    """Converters take neither keywords nor every kind of result."""
+    """Gives a module positional inputs and a tuple of outputs, which is all that converters accept."""
 
     def __init__(self, inner: Any, input_names: Sequence[str], output_names: Sequence[str]) -> None:
         super().__init__()
@@ -49,6 +52,7 @@ class FlatModule(torch.nn.Module):  # type: ignore[misc]
 def build(
     path: str, function: str | None, input_names: Sequence[str], output_names: Sequence[str]
 ) -> FlatModule:
+    """Call the factory `function` in the file at `path`. Without one, load an exported program."""
     if function is None:
         program = torch.export.load(path)
         # It must be called as it was exported: so many arguments in order, and the rest by keyword.
@@ -66,17 +70,19 @@ def build(
 
 
 def in_call_order(net: FlatModule, inputs: Mapping[str, Any]) -> list[Any]:
-    """An exported program has an order of its own, which a file's need not be."""
+    """Return the inputs in the order that the module takes them. An exported program has its own order."""
     names = [] if net.program is None else list(net.program.graph_signature.user_inputs)
     return [inputs[name] for name in names] if set(names) == set(inputs) else list(inputs.values())
 
 
 def as_numpy(tensor: Any) -> Any:
+    """Copy a tensor to numpy. bfloat16 becomes float32, because numpy lacks it."""
     tensor = tensor.detach().cpu()
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def weights_digest(module: Any) -> str:
+    """Hash a module's weights, to show whether its factory gave the same ones in another process."""
     digest = hashlib.sha1()
     loose = [each for part in module.modules() for each in vars(part).values() if torch.is_tensor(each)]
     for tensor in (*module.parameters(), *module.buffers(), *loose):
@@ -86,6 +92,7 @@ def weights_digest(module: Any) -> str:
 
 
 def own_precision(module: Any) -> str:
+    """Return the coarsest precision among a module's parameters."""
     types = {tensor.dtype for tensor in module.parameters()}
     return "bf16" if torch.bfloat16 in types else "f16" if torch.float16 in types else "f32"
 

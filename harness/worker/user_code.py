@@ -1,4 +1,4 @@
-"""Loading a function from the user's file, and naming what it returns."""
+"""Loads a function from the user's file, and names the values that it returns."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 
 def load_function(path: str, name: str) -> Any:
-    """As if the file were run from its own folder, so that its imports and relative paths work."""
+    """Import a file as if it were run from its own folder, and return one of its functions."""
     folder = os.path.dirname(os.path.abspath(path))
     sys.dont_write_bytecode = True
     sys.argv = [path]
@@ -24,7 +24,10 @@ def load_function(path: str, name: str) -> Any:
 
 
 def named_outputs(result: Any, names: Sequence[str], is_leaf: Callable[[Any], bool]) -> dict[str, Any]:
-    """Keys and fields keep their names, joined by dots. `names` is for what comes in order."""
+    """Flatten a result into named outputs.
+
+    Keys and fields keep their names, joined by dots. Values that come in order take `names`.
+    """
     found = dict(_leaves(result, "", is_leaf))
     if names and len(names) == len(found) and not set(names) & set(found):
         return dict(zip(names, found.values()))
@@ -48,7 +51,10 @@ def _leaves(value: Any, path: str, is_leaf: Callable[[Any], bool]) -> list[tuple
 
 
 def script_outputs(result: Any, names: Sequence[str]) -> dict[str, Any]:
-    """A list is one array, as of a text's lines, unless it holds mappings or is what a runtime gave."""
+    """Return a script's result as named arrays.
+
+    A list becomes one array, such as the lines of a text, unless it holds mappings or only tensors.
+    """
     if isinstance(result, list) and all(hasattr(each, "shape") for each in result):
         result = tuple(result)
     outputs = named_outputs(result, names, _is_one_array)

@@ -1,4 +1,4 @@
-"""Keep the distinct results of repeated runs, so that the host can see a flaky model."""
+"""Keeps the distinct results of repeated runs, so that the host can see a flaky model."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ PLAIN_KINDS = "biufcU"
 
 
 class Variants:
-    """Keeps the first few distinct results. The last place goes to the one farthest from the first."""
+    """Saves the first few distinct results and, of any later ones, the farthest from the first."""
 
     def __init__(self, folder: str, stages: Stages) -> None:
         self._folder = folder
@@ -27,6 +27,7 @@ class Variants:
         self.runs = 0
 
     def add(self, raw_outputs: dict[str, Any]) -> None:
+        """Count one run, and save its outputs if they are new."""
         self.runs += 1
         outputs = {name: _as_tensor(value) for name, value in raw_outputs.items()}
         digest = _digest(outputs)
@@ -42,6 +43,7 @@ class Variants:
                 self._farthest, self._farthest_distance = self._save(outputs, "far"), distance
 
     def listing(self) -> list[dict[str, Any]]:
+        """Return the files and the number of runs of each result that was kept."""
         return list(self._kept.values()) + ([self._farthest] if self._farthest else [])
 
     def _save(self, outputs: dict[str, Any], label: str) -> dict[str, Any]:
@@ -50,6 +52,7 @@ class Variants:
 
 
 def save_outputs(outputs: dict[str, Any], folder: str, label: str) -> dict[str, str | None]:
+    """Save each output as `.npy`, and return its file's name, or None if it is not a plain tensor."""
     files: dict[str, str | None] = dict.fromkeys(outputs)
     for position, (name, value) in enumerate(outputs.items()):
         tensor = _as_tensor(value)
@@ -79,6 +82,7 @@ def _digest(outputs: dict[str, Any]) -> bytes:
 
 
 def _distance(first: Any, other: Any) -> float:
+    """Return the largest difference between two tensors, relative to the first one's largest value."""
     if first is None or other is None:
         return 0.0
     if first.shape != other.shape:

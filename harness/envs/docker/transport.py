@@ -1,4 +1,4 @@
-"""A worker inside a container."""
+"""Runs a worker inside a container, and copies its files in and out."""
 
 from __future__ import annotations
 
@@ -19,22 +19,24 @@ JOBS = f"{HOME}-jobs"
 
 
 class WorkerContainer:
-    """A container with the worker in it, and the files that it has been given. Replaced if it dies."""
+    """A container that holds the worker's code and the files placed so far. It is replaced if it dies."""
 
     def __init__(self, open_container: Callable[[], Container]) -> None:
         self._open = open_container
         self._guard = threading.Lock()
         self._placed: set[str] = set()
-        self.container = self._furnished()
+        self.container = self._open_with_worker()
 
-    def revive(self) -> Container:
+    def ensure_running(self) -> Container:
+        """Return the container, after replacing it with a new one if it has stopped."""
         with self._guard:
             if not self.container.is_running():
                 self.container.close()
-                self.container, self._placed = self._furnished(), set()
+                self.container, self._placed = self._open_with_worker(), set()
         return self.container
 
     def place(self, files: Sequence[Path]) -> list[str]:
+        """Copy files into the container unless they are there already, and return their paths in it."""
         folder = f"{HOME}/{hash_values(files)[:16]}"
         names = [f"{folder}/{placed_beside(path, files[0])}" for path in files]
         with self._guard:
@@ -43,7 +45,7 @@ class WorkerContainer:
                 self._placed.add(folder)
         return [f"/{name}" for name in names]
 
-    def _furnished(self) -> Container:
+    def _open_with_worker(self) -> Container:
         container = self._open()
         sources = WORKER_FOLDER.rglob("*.py")
         container.put({f"{HOME}/worker/{path.relative_to(WORKER_FOLDER)}": path for path in sources})
@@ -52,13 +54,15 @@ class WorkerContainer:
 
 @dataclass(frozen=True)
 class ContainerTransport:
+    """A Transport that starts workers in a container, with the command `python`."""
+
     worker_container: WorkerContainer
     python: Sequence[str]
     adapter: str
     variables: Mapping[str, str]
 
     def start_worker(self, folder: Path, options: Sequence[str]) -> SocketChannel:
-        container = self.worker_container.revive()
+        container = self.worker_container.ensure_running()
         inside = self.send_folder(folder)
         worker = [
             *self.python,
@@ -92,7 +96,7 @@ class ContainerTransport:
         return f"/{inside}"
 
     def fetch_folder(self, folder: Path) -> None:
-        """What a worker was doing when its whole container was stopped is not held against it."""
+        """Copy a job's folder back. If the container was stopped from outside, raise Unavailable."""
         try:
             self.worker_container.container.get(f"/{JOBS}/{folder.name}", folder)
         except Unavailable:

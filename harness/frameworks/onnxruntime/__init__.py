@@ -1,3 +1,5 @@
+"""Describes ONNX Runtime to the host."""
+
 from __future__ import annotations
 
 from harness import versions
@@ -23,7 +25,7 @@ LEVELS = {
 
 
 def _cuda_libraries(release: Release, device: Device) -> tuple[str, ...]:
-    """As wheels, so that the machine needs only a driver."""
+    """Return the CUDA and cuDNN wheels that a release needs, so that the machine needs only a driver."""
     if release.package != GPU_PACKAGE or device.hardware != "nvidia":
         return ()
     parts = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
@@ -85,7 +87,7 @@ ONNXRUNTIME = Framework(
         "graph_optimization_level": values.one_of(
             *LEVELS, aliases={alias: level for level, aliases in LEVELS.items() for alias in aliases}
         ),
-        # The usual SessionOptions, so that a misspelling of one is caught before anything runs.
+        # The usual SessionOptions are listed so that a misspelling is caught before anything runs.
         **dict.fromkeys(("intra_op_num_threads", "inter_op_num_threads"), values.count_or_zero),
         **dict.fromkeys(("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse"), values.switch),
         "use_deterministic_compute": values.switch,

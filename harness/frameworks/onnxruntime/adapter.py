@@ -1,4 +1,4 @@
-"""ONNX Runtime."""
+"""The adapter for ONNX Runtime. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -31,15 +31,17 @@ ONE_RELU = bytes.fromhex(
     "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112040a"
     "020801620f0a0179120a0a08080112040a02080142040a00100d"
 )
-"""An ONNX model of one node, as there is no onnx here to make it."""
+"""A serialised model of one Relu node. The worker has no onnx package to build it with."""
 
 
 class OnnxRuntime(Adapter):
+    """Runs a model in an InferenceSession, and finds each node's provider from a profile."""
+
     module = ort
 
     @classmethod
     def preload(cls) -> None:
-        """The first session registers every operator and kernel, which takes longer than a small job."""
+        """Make one session, since the first registers every kernel and takes longer than a small job."""
         ort.disable_telemetry_events()
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1
@@ -104,7 +106,7 @@ class OnnxRuntime(Adapter):
         return dict(seen, cpu_nodes=elsewhere, precision=self._precision(active, on_device))
 
     def _profile(self, inputs: Tensors) -> list[tuple[str, str, str]]:
-        """Each node's name, operator and provider, from a second session made with the same options."""
+        """Return each node's name, operator and provider, from a second session with the same options."""
         del self.session
         options = self._options()
         options.enable_profiling = True
@@ -158,7 +160,7 @@ def _normal(value: Any) -> str:
 
 
 def _typed_like(current: Any, value: Any) -> Any:
-    """The matrix gives text. The attribute's present value shows what type it wants."""
+    """Convert the matrix's text to the type of an attribute's current value."""
     if hasattr(type(current), "__members__"):
         return type(current).__members__[str(value).upper()]
     if isinstance(current, bool):

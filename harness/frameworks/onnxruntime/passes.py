@@ -1,4 +1,4 @@
-"""The names that `disabled_optimizers` takes, from 1.15 to 1.32. A release ignores one that it lacks."""
+"""Lists the names that `disabled_optimizers` takes in 1.15 to 1.32. A release ignores a name it lacks."""
 
 from __future__ import annotations
 

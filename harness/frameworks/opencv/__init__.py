@@ -1,3 +1,5 @@
+"""Describes OpenCV's DNN module to the host."""
+
 from __future__ import annotations
 
 from harness.domain.model_formats import ONNX
@@ -49,7 +51,7 @@ OPENCV = Framework(
         "winograd": values.switch,
         "engine": values.one_of("auto", "classic", "new", "opencv", "ort"),
     },
-    # Not `fusion: false`, which empties the net in 5.x.
+    # `fusion: false` is left out, because it empties the net in 5.x.
     reference_settings={"threads": 1},
     lacks={
         "operator": r"Can't create layer .* of type|[Uu]nsupported operations?|Unsupported data type"

@@ -1,4 +1,4 @@
-"""OpenCV's DNN module."""
+"""The adapter for OpenCV's DNN module. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ LOG_LEVEL_INFO = 4
 
 
 class OpenCv(Adapter):
+    """Runs a model in a `cv2.dnn.Net`, and finds where it ran from the net's dump and the log."""
+
     module = cv2
 
     def load(self) -> None:
@@ -49,7 +51,7 @@ class OpenCv(Adapter):
     def _engine_argument(self) -> dict[str, int]:
         if "engine" not in self.settings:
             return {}
-        # By name: 5.0 and 5.1 give the same numbers to different engines.
+        # The engine is looked up by name, because 5.0 and 5.1 give the same numbers to different engines.
         name = "ENGINE_" + self.settings["engine"].upper()
         if not hasattr(cv2.dnn, name):
             raise Unsupported("flag", f"OpenCV {cv2.__version__} has no {name}")
@@ -87,13 +89,13 @@ class OpenCv(Adapter):
         }
         if self.device != "cpu":
             seen.update(self._observe_gpu())
-        # A card that OpenCV does not trust with f16 gets f32, at times without a word.
+        # A card that OpenCV does not trust with f16 gets f32, sometimes with no warning.
         if self.device.endswith("fp16") and seen.get("precision", "f16") != "f16":
             flags.append(read_back("precision", "f16", seen["precision"]))
         return seen
 
     def _layer_targets(self) -> set[str]:
-        """Only the classic engine's dump names a backend and target."""
+        """Return the targets that the net's dump names. Only the classic engine's dump names any."""
         return set(re.findall(r"\\[ln](?:OCV|CUDA)/(\w+)", self.net.dump()))
 
     def _observe_gpu(self) -> dict[str, Any]:

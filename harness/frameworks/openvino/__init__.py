@@ -1,3 +1,5 @@
+"""Describes OpenVINO to the host."""
+
 from __future__ import annotations
 
 from harness import versions
@@ -17,7 +19,7 @@ def _pkg_resources(release: Release, device: Device) -> tuple[str, ...]:
 
 def _workarounds(device: Device) -> list[Settings]:
     on_cpu: list[Settings] = [
-        # An internal property: it decides which chains of operators are compiled into one kernel.
+        # This internal property decides which chains of operators are compiled into one kernel.
         {"SNIPPETS_MODE": "DISABLE"},
         {"SNIPPETS_MODE": "IGNORE_CALLBACK"},
         {"CPU_DENORMALS_OPTIMIZATION": "NO"},

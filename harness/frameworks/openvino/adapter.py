@@ -1,4 +1,4 @@
-"""OpenVINO."""
+"""The adapter for OpenVINO. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if not hasattr(ov, "Core"):
     ov = importlib.import_module("openvino.runtime")
 
 PRECISION_HINT = "INFERENCE_PRECISION_HINT"
-# The runtime model shows only the outside of these, which stays f32 whatever runs within.
+# The runtime model reports these layers as f32, whatever precision their bodies run at.
 LAYERS_WITH_BODIES = ("tensoriterator", "loop", "if", "condition", "lora")
 SPELLINGS = {
     "true": "yes",
@@ -31,6 +31,8 @@ SPELLINGS = {
 
 
 class OpenVino(Adapter):
+    """Compiles a model for a device, and reads its properties back from the compiled model."""
+
     module = ov
 
     @classmethod
@@ -40,7 +42,9 @@ class OpenVino(Adapter):
     def load(self) -> None:
         self.core = ov.Core()
         device = self.device.upper()
-        if device not in ("CPU", "AUTO") and not any(_serves(d, device) for d in self.core.available_devices):
+        if device not in ("CPU", "AUTO") and not any(
+            _is_device(d, device) for d in self.core.available_devices
+        ):
             raise DeviceMissing(f"OpenVINO finds no {device}, only {', '.join(self.core.available_devices)}")
         model = self.read_model()
         self.enter_stage("compile")
@@ -50,6 +54,7 @@ class OpenVino(Adapter):
         self.positions = self.output_positions()
 
     def read_model(self) -> Any:
+        """Return the `ov.Model` to compile, converted to IR first if the config asks for that."""
         path = self.model_path
         if self.settings.get("model_format") == "ir" and self.model_format == "onnx":
             self.enter_stage("convert")
@@ -58,7 +63,9 @@ class OpenVino(Adapter):
         return self.core.read_model(path)
 
     def _compile(self, model: Any, device: str) -> Any:
-        properties = {_property(key): str(value) for key, value in self.settings.items() if self._passes(key)}
+        properties = {
+            _property(key): str(value) for key, value in self.settings.items() if self._is_property(key)
+        }
         try:
             return self.core.compile_model(model, device, properties)
         except Exception as error:
@@ -66,12 +73,12 @@ class OpenVino(Adapter):
                 raise Unsupported("flag", " ".join(str(error).split())) from error
             raise
 
-    def _passes(self, key: str) -> bool:
-        """Whether a setting is a property for this device. Only the CPU has a thread count."""
+    def _is_property(self, key: str) -> bool:
+        """Say whether a setting is a property of this device. Only the CPU has a thread count."""
         return key != "model_format" and (key != "threads" or self.device == "cpu")
 
     def output_positions(self) -> dict[str, int]:
-        """By name where the name survived compiling, and otherwise by position."""
+        """Find each output's index by its name, or by its position if compiling dropped the name."""
         named = {name: i for i, port in enumerate(self.compiled.outputs) for name in port.get_names()}
         in_order = list(enumerate(self.output_names))[: len(self.compiled.outputs)]
         return {name: named.get(name, position) for position, name in in_order}
@@ -83,6 +90,7 @@ class OpenVino(Adapter):
         return self.outputs()
 
     def outputs(self) -> Tensors:
+        """Return the outputs of the last inference."""
         return {name: _array(self.request.get_output_tensor(i)) for name, i in self.positions.items()}
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:
@@ -101,11 +109,11 @@ class OpenVino(Adapter):
         if not ran_on:
             # Releases before 2022.3 don't say, but then only AUTO picks another device.
             return "full" if self.device == "cpu" else "unproved"
-        served = [self.device == "auto" or _serves(name, self.device.upper()) for name in ran_on]
+        served = [self.device == "auto" or _is_device(name, self.device.upper()) for name in ran_on]
         return "full" if all(served) else "partial" if any(served) else "none"
 
     def _precision(self) -> str:
-        """The hint is only an upper bound on the loss: a small graph often stays in f32 despite it."""
+        """Return the coarsest precision in use. A small graph often stays at f32 despite the hint."""
         hint = _normal(self._read(PRECISION_HINT) or ("f32" if self.device == "cpu" else "f16"))
         try:
             infos = [node.get_rt_info() for node in self.compiled.get_runtime_model().get_ordered_ops()]
@@ -122,7 +130,7 @@ class OpenVino(Adapter):
         if key == "model_format":
             was_converted = (value, self.model_format) == ("ir", "onnx")
             return read_back(key, value, "ir" if was_converted else self.model_format)
-        if not self._passes(key):
+        if not self._is_property(key):
             return read_back(key, value, None)
         actual = self._read(_property(key))
         if actual is None or _normal(value) == "auto":
@@ -136,7 +144,8 @@ class OpenVino(Adapter):
             return None
 
 
-def _serves(found: str, wanted: str) -> bool:
+def _is_device(found: str, wanted: str) -> bool:
+    """Say whether a device that OpenVINO lists, such as `GPU.0`, is the one that was asked for."""
     return wanted in (found, found.split(".")[0], found + ".0")
 
 

@@ -1,4 +1,4 @@
-"""A PyTorch module, through OpenVINO's own `convert_model`."""
+"""The adapter that runs a PyTorch module through OpenVINO's `convert_model`. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ torch: Any = importlib.import_module("torch")
 
 
 class OpenVinoFromTorch(OpenVino):
+    """Checks that the module works in eager PyTorch, then converts and compiles it."""
+
     def read_model(self) -> Any:
         if not hasattr(ov, "convert_model"):
             raise Unsupported("format", "this release has no convert_model, which came in 2023.1")
@@ -53,6 +55,7 @@ class OpenVinoFromTorch(OpenVino):
 
 
 def _convert_program(program: Any) -> Any:
+    """Convert an exported program. Raise SetupError if even a trivial one can't be converted."""
     try:
         return ov.convert_model(program)
     except Exception:

@@ -1,3 +1,5 @@
+"""Describes Paddle Inference to the host."""
+
 from __future__ import annotations
 
 from harness.domain.model_formats import PADDLE_PDMODEL, PADDLE_PIR
@@ -31,7 +33,7 @@ PADDLE = Framework(
     devices={"cpu": Device("cpu"), "cuda": CUDA, "gpu": CUDA},
     options={"ir_optim": values.switch, "mkldnn": values.switch, "delete_passes": values.names},
     reference_settings={"ir_optim": False, "mkldnn": False, "threads": 1},
-    # Not every "Unimplemented": Paddle raises that for its internal faults too.
+    # "Unimplemented" is not matched, because Paddle raises that for its internal faults too.
     lacks={"operator": r"[Oo]perator \(?\S+ (is not|has not been) registered"},
     companions=lambda release, device: ("setuptools<81",),
     system_libraries={"libgomp.so.1": "libgomp1"},

@@ -1,4 +1,4 @@
-"""Paddle Inference."""
+"""The adapter for Paddle Inference. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ PASS_THAT_RAN = re.compile(r"Running (P?IR) pass \[(\w+)\]")
 
 
 class Paddle(Adapter):
+    """Runs a model in a predictor, and reads its flags back from the passes that the log names."""
+
     module = paddle
 
     def load(self) -> None:
@@ -75,8 +77,8 @@ class Paddle(Adapter):
         logged = PASS_THAT_RAN.findall(job_log())
         ran = {name for _, name in logged}
         uses_pir = self.model_format == "pir" or any(kind == "PIR" for kind, _ in logged)
-        # The getters only echo. A PIR program's passes run whatever `ir_optim` says, and without
-        # the placement pass no operator is given to oneDNN.
+        # The config's getters only repeat what was set. A PIR program's passes run whatever `ir_optim`
+        # says, and without the placement pass no operator is given to oneDNN.
         actual = {
             "threads": self.threads,
             "mkldnn": any(re.fullmatch("(mkl|one)dnn_placement_pass", name) for name in ran),

@@ -1,3 +1,5 @@
+"""Describes eager PyTorch to the host."""
+
 from __future__ import annotations
 
 from harness.domain.model_formats import TORCH_MODULE, TORCH_PROGRAM

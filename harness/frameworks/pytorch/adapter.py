@@ -1,4 +1,4 @@
-"""Eager PyTorch."""
+"""The adapter for eager PyTorch. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ torch: Any = importlib.import_module("torch")
 
 
 class Torch(Adapter):
+    """Runs a module or an exported program without compiling it."""
+
     module = torch
 
     def load(self) -> None:

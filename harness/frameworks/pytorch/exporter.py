@@ -1,4 +1,4 @@
-"""Eager PyTorch, which also leaves the module in the job's folder as ONNX."""
+"""The adapter that exports a PyTorch module to ONNX, so that `diagnose` can reduce it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ EXPORTED = "exported.onnx"
 
 
 class Export(Torch):
+    """Runs the module eagerly, and also writes it to the job's folder as ONNX."""
+
     def load(self) -> None:
         self.target = os.path.abspath(EXPORTED)
         super().load()

@@ -1,4 +1,4 @@
-"""Writes the smoke models: a convolution and two activations, with values worked out by numpy.
+"""Writes the smoke models, each a convolution and two activations. numpy computes the expected values.
 
 Run it with a Python that has onnx and paddlepaddle 2.6, whose `.pdmodel` every later release reads.
 """

@@ -9,6 +9,8 @@ torch: Any = importlib.import_module("torch")
 
 
 class Smoke(torch.nn.Module):  # type: ignore[misc]
+    """Applies a convolution and sums two activations of it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.kernel = torch.nn.Parameter(torch.from_numpy(np.load("kernel.npy")))

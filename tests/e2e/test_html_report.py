@@ -1,13 +1,11 @@
 """The HTML report, opened from a file in a real browser."""
 
-import base64
-import json
 import shlex
 
 import pytest
+from cell_files import with_files
 from chromium import find_chromium, headless_chromium
 from made_up_runs import HOST, made_cell, made_change, made_run
-from PIL import Image
 from playwright.sync_api import expect
 from project import case, require
 
@@ -257,14 +255,6 @@ def test_a_large_run_is_drawn_in_batches_with_its_failures_first(show):
     assert sorted(drawn(page)) == list(range(701)) and not page.is_visible("#more")
 
 
-def with_files(root, name, status="mismatch", pictures=("a.png",), **fields):
-    (root / name).mkdir(parents=True)
-    (root / name / "log.txt").write_text(f"start of {name}\n{'.' * 100_000}\nend of {name}")
-    Image.frombytes("L", (len(name), 1), name.encode()).save(root / name / "a.png")
-    output = {"name": "y", "status": status, "pictures": list(pictures)}
-    return made_cell(status=status, case=name, outputs=[output], **{"folder": name, **fields})
-
-
 def test_logs_and_pictures_are_bounded_and_unexpected_failures_get_the_room(show, tmp_path, monkeypatch):
     cells = [with_files(tmp_path, "known", known=True), with_files(tmp_path, "fresh")]
     monkeypatch.setattr(attachments, "ALL_LOGS_BYTES", 20_000)
@@ -276,21 +266,3 @@ def test_logs_and_pictures_are_bounded_and_unexpected_failures_get_the_room(show
     assert page.locator("#panel img").count() == 1
     text = opened(page, 0)
     assert "log.txt was left out" in text and "a.png was left out" in text and "of known" not in text
-
-
-def test_no_file_outside_the_run_is_read(tmp_path):
-    root, outside = tmp_path / "run", tmp_path / "private"
-    with_files(tmp_path, "private")
-    cells = [
-        with_files(root, "dots", folder="../private"),
-        with_files(root, "absolute", folder=str(outside)),
-        with_files(root, "linked-folder", folder="link"),
-        with_files(root, "names", pictures=["../../private/a.png", str(outside / "a.png"), "b.png", "\x00"]),
-    ]
-    (root / "link").symlink_to(outside)
-    (root / "names/b.png").symlink_to(outside / "a.png")
-    (root / "names/timing-log.txt").symlink_to(outside / "log.txt")
-    text = html_page(made_run(cells, root))
-    assert "start of names" in text and "start of private" not in text
-    assert base64.b64encode((outside / "a.png").read_bytes()).decode() not in text
-    assert json.loads(text.partition('id="data">')[2].partition("</script>")[0])["left_out"] == 11

@@ -1,3 +1,5 @@
+"""What a real run stores, and how it is read back and resumed."""
+
 import csv
 import hashlib
 import io
@@ -12,9 +14,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from project import case, control
-
-from harness.domain.results import CellResult
-from harness.judge.support import lost_support
 
 ORT = {"onnxruntime": {"versions": ["1.19.0", "1.20"]}}
 PUBLIC_KEYS = {
@@ -105,19 +104,3 @@ def test_a_terminal_gets_a_progress_bar_and_stdout_stays_clean(project):
     os.close(ours), os.close(theirs)
     assert len(json.loads(out)["cells"]) == 2
     assert "checking" in drawn and "2/2" in drawn and "\x1b[" in drawn
-
-
-def test_losing_an_operator_is_an_error_and_losing_a_flag_is_not():
-    def cell(version, status, lack=None, config="default"):
-        names = dict.fromkeys(("case", "block", "framework", "package", "requested", "device", "host"), "x")
-        facts = {"status": status, "lack": lack, "runs": int(lack is None)}
-        return CellResult(id=version + config, version=version, config=config, **names, **facts)
-
-    cells = [
-        cell("1.10", "unsupported", "operator"),
-        cell("1.2", "unsupported", "operator"),
-        cell("1.9", "pass"),
-        cell("1.11", "unsupported", "flag"),
-        cell("1.12", "unsupported", "format", config="other"),
-    ]
-    assert [(each.version, each.status) for each in lost_support(cells)] == [("1.10", "error")]

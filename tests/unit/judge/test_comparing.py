@@ -8,6 +8,7 @@ from harness.judge.comparing import compare_output
 from harness.judge.near_ties import explain_ties
 from harness.judge.output import judge_output
 from harness.judge.tolerance import Context
+from harness.judge.verdict import verdict_on
 
 RANDOM = np.random.RandomState(0)
 BOXES = np.array([[[10, 10, 50, 50], [60, 60, 90, 99], [5, 70, 30, 95], [0, 0, 9, 9]]], "f4")
@@ -140,27 +141,27 @@ def test_text_is_judged_by_its_characters_and_not_its_lines(judge):
     assert judge(Comparison("text"), np.array([]), right).status == "mismatch"
 
 
-def told(actual, expected):
+def explained(actual, expected):
     outputs = [judge_output(name, actual[name], expected[name], Context()) for name in expected]
     return [each for each in explain_ties(outputs, actual, expected, Context()) if each.status != "pass"]
 
 
 def test_reordered_near_ties_are_said_to_be_that_with_the_comparison_to_use():
-    first, *_ = told({name: tensor[:, [0, 2, 1, 3]] for name, tensor in FOUND.items()}, FOUND)
+    first, *_ = explained({name: tensor[:, [0, 2, 1, 3]] for name, tensor in FOUND.items()}, FOUND)
     assert first.symptoms == ["reordered"]
     assert "`compare: {boxes: {method: detections, scores: scores, labels: labels}}`" in first.detail
     best = {"values": FOUND["scores"], "indices": FOUND["labels"]}
-    assert "top-k" in told({**best, "indices": best["indices"][:, [0, 2, 1, 3]]}, best)[0].detail
+    assert "top-k" in explained({**best, "indices": best["indices"][:, [0, 2, 1, 3]]}, best)[0].detail
 
 
 def test_a_reordering_that_is_no_tie_is_not_excused():
     swapped = {**{name: tensor[:, [1, 0, 2, 3]] for name, tensor in FOUND.items()}, "scores": FOUND["scores"]}
     for actual in (swapped, changed(FOUND, "boxes", (0, 1), 0), changed(FOUND, "labels", (0, 2), 2)):
-        assert all("reordered" not in each.symptoms for each in told(actual, FOUND))
+        assert all("reordered" not in each.symptoms for each in explained(actual, FOUND))
 
 
 def test_a_last_row_that_ties_with_nothing_is_not_excused():
-    assert "reordered" not in told(changed(FOUND, "boxes", (0, 3), 9000), FOUND)[0].symptoms
+    assert "reordered" not in explained(changed(FOUND, "boxes", (0, 3), 9000), FOUND)[0].symptoms
 
 
 @pytest.mark.parametrize("method", ["cosine", "top-k"])
@@ -199,3 +200,13 @@ def test_keypoints_in_depth_of_several_people_and_with_twin_peaks(judge):
     twins = np.zeros((2, 1, 8, 8), "f4")
     twins[:, 0, 0, 0], twins[:, 0, 7, 7] = (1, 0.9999999), (0.9999999, 1)
     assert judge(Comparison("keypoints", heatmaps=True), *twins).status == "pass"
+
+
+def test_a_verdict_explains_a_group_once_whatever_its_details_say(judge):
+    wrong = changed(FOUND, "labels", (0, 0), 7)
+    outputs = [judge(DETECTIONS, wrong, FOUND, name) for name in FOUND]
+    assert [each.goes_with for each in outputs] == [None, "boxes", "boxes"]
+    reworded = [outputs[0], *(each.model_copy(update={"detail": "see the boxes"}) for each in outputs[1:])]
+    assert verdict_on(reworded, {}).message == f"'boxes' {outputs[0].detail}"
+    swapped = explained({name: tensor[:, [0, 2, 1, 3]] for name, tensor in FOUND.items()}, FOUND)
+    assert [(each.name, each.goes_with) for each in swapped] == [("boxes", None), ("labels", "boxes")]

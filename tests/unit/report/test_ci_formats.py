@@ -1,22 +1,16 @@
-"""JUnit XML, the size limit on Markdown, and the command that reruns a cell."""
+"""JUnit XML, and the size limit on Markdown."""
 
-import json
-import shlex
 from xml.etree import ElementTree
 
 import pytest
 from made_up_runs import made_cell, made_change, made_run
-from project import control
 
-from harness.cli import main
 from harness.domain.changes import Diff, Difference
 from harness.domain.status import STATUSES
 from harness.report.findings import tally
 from harness.report.junit import junit_xml
 from harness.report.limits import within_limit
 from harness.report.pages import markdown_page
-from harness.report.rerun import run_command, selections
-from harness.store.reader import find_run, read_run
 
 CASES = {"net": {"model": "net.onnx", "hashes": {}, "inputs": []}}
 
@@ -116,25 +110,3 @@ def test_markdown_that_fits_is_untouched_and_no_limit_is_passed(long_report):
 
 def test_a_code_block_is_never_left_open():
     assert "```" not in within_limit("Start.\n\n```\n" + "line\n\n" * 100 + "```\n\n" + "End.", 300)
-
-
-def test_the_rerun_command_selects_its_cell_and_no_other(project, ort_python, capsys, monkeypatch):
-    held = {"framework": "onnxruntime", "interpreter": ort_python}
-    absent = {"framework": "onnxruntime", "interpreter": "nowhere/{version}/python"}
-    blocks = {
-        "mine, it's": {**held, "configs": {"a,b c": {}, "a": {}}},
-        "absent": {**absent, "versions": ["1.21", "1.21.0", "1.21.0rc1", "latest"], "cases": ["a"]},
-    }
-    project.matrix({"a, $b": control(), "a": control()}, blocks)
-    project.run()
-    run = read_run(find_run(None, project.folder / "results"))
-    assert {cell.version for cell in run.cells} == {"1.21.0", None} and len(run.cells) == 8
-    narrowed = run.header.model_copy(
-        update={"arguments": ["matrix.yaml", "--only", "case=a", "--only=config=a"]}
-    )
-    monkeypatch.chdir(project.folder)
-    for header in (run.header, narrowed):
-        for cell, selection in zip(run.cells, selections(run), strict=True):
-            _, *arguments = shlex.split(" ".join([run_command(header), *selection]))
-            assert main([*arguments, "--dry-run", "--format", "json"]) == 0
-            assert [each["id"] for each in json.loads(capsys.readouterr().out)["cells"]] == [cell.id]

@@ -1,3 +1,5 @@
+"""Properties that the elementwise comparison must have for any tensor."""
+
 import json
 
 import numpy as np

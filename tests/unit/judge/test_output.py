@@ -1,3 +1,5 @@
+"""The elementwise comparison of one output, with its symptoms and default tolerances."""
+
 import numpy as np
 import pytest
 

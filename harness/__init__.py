@@ -1,7 +1,7 @@
-"""A compatibility matrix harness for inference frameworks.
+"""The implementation of infermatrix, a compatibility matrix harness for inference frameworks.
 
-The public interface is the `infermatrix` command, the matrix file and the JSON output.
-In Python, only `harness.__version__` and `harness.cli.main` are public.
+The public Python API is the `infermatrix` package. Here, only `harness.__version__` and `harness.cli.main`
+are public. docs/architecture.md follows one cell through these subpackages.
 """
 
 __version__ = "0.1.0"

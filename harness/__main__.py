@@ -1,3 +1,5 @@
+"""The entry point of the `infermatrix` command."""
+
 import gc
 import sys
 
@@ -5,8 +7,9 @@ from harness.cli import main
 
 
 def program() -> int:
+    """Run the command line in a process that is about to exit, and return the exit status."""
     status = main()
-    gc.freeze()  # spares a last collection, at exit
+    gc.freeze()  # This skips a needless garbage collection at exit.
     return status
 
 

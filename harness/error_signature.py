@@ -1,4 +1,4 @@
-"""What an error message says, apart from the names and numbers in it."""
+"""Comparing frameworks' error messages by their words, without the names and numbers in them."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ LEAST_SHARED = 0.6
 
 
 def words_of(message: str) -> set[str]:
+    """Return the words of a message, less paths, quoted names, shapes and numbers."""
     return set(re.findall(r"\w+", PARTICULARS.sub(" ", message)))
 
 
 def is_same_error(first: str, second: str) -> bool:
-    """In one release: raised at the same place, in the same words."""
+    """Return whether two errors of one release were raised at the same place, in the same words."""
     places = [set(SOURCE_LINE.findall(each)) for each in (first, second)]
     return places[0] == places[1] and words_of(first) == words_of(second)
 
 
 def is_like(first: str, second: str) -> bool:
-    """Across releases, where lines move and wording drifts."""
+    """Return whether errors of two releases share most of their words. Lines and wording drift over time."""
     return len(words_of(first) & words_of(second)) >= LEAST_SHARED * len(words_of(first))

@@ -1,4 +1,4 @@
-"""Errors that are told to the user in words, without a traceback."""
+"""The errors that are reported to the user in words, without a traceback."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Location:
 
 
 class BadInput(Exception):
-    """The user's files or arguments are at fault."""
+    """The user's files or arguments are at fault. It has a `cause`, a `suggestion` and, if known, `where`."""
 
     def __init__(self, cause: str, suggestion: str, where: Location | None = None) -> None:
         super().__init__(cause)
@@ -29,7 +30,7 @@ class BadInput(Exception):
         self.where = where
 
     def at(self, where: Location | None) -> BadInput:
-        """Place an error raised by code that did not know which line it was serving."""
+        """Set the location, unless the error already has one."""
         self.where = self.where or where
         return self
 
@@ -40,6 +41,7 @@ class BadInput(Exception):
 
 @contextmanager
 def placing(where: Location | None) -> Iterator[None]:
+    """Give any BadInput that the block raises this location, unless it already has one."""
     try:
         yield
     except BadInput as error:
@@ -47,9 +49,9 @@ def placing(where: Location | None) -> Iterator[None]:
 
 
 class Unavailable(Exception):
-    """A device, a wheel or a working environment can't be had here. No release is to blame.
+    """A device, a wheel or a working environment can't be had here, and no release is to blame.
 
-    Its text is one line with the cause and the cure, and then any log.
+    Its text is one line that gives the cause and what to do, followed by any log.
     """
 
     def __init__(self, cause: str, log: str = "") -> None:
@@ -59,14 +61,22 @@ class Unavailable(Exception):
 
 
 class DeviceUnavailable(Unavailable):
-    """The environment works, and its device does not."""
+    """The environment works, but its device does not."""
 
 
 class Aborted(Exception):
-    """The run can't go on, through no fault of any cell's."""
+    """The run can't go on for a reason that is no cell's fault, such as a lost scheduler."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was stopped by Ctrl-C or SIGTERM. Its finished cells are in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
 
 def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return the choice that `typed` is most likely a misspelling of, if any is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(typed.lower(), by_lower_case, cutoff=cutoff)
     # Swapped letters are the likeliest slip: `modle` is `model`, though nearer to `module`.
@@ -75,6 +85,7 @@ def closest(typed: str, choices: Iterable[str], cutoff: float = 0.6) -> str | No
 
 
 def suggest(typed: str, choices: Iterable[str]) -> str:
+    """Return a sentence that lists the choices, and points to the closest."""
     names = list(dict.fromkeys(choices))
     listing = "The choices are: " + ", ".join(names[:25]) + (", ..." if len(names) > 25 else ".")
     match = closest(typed, names)

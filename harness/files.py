@@ -1,4 +1,4 @@
-"""Writing a file so that a reader, or a kill, sees all of it or none of it."""
+"""Files that several processes share: atomic writes, locks and content hashes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from typing import IO
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Write a file so that a reader, or a process that is killed, sees all of it or none of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -25,7 +26,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def hash_files(paths: Iterable[Path]) -> str:
-    """SHA-256 of the files' bytes, end to end. For one file it is what `sha256sum` prints."""
+    """Return the SHA-256 of the files' bytes, end to end. For one file it is what `sha256sum` prints."""
     digest = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:
@@ -35,6 +36,7 @@ def hash_files(paths: Iterable[Path]) -> str:
 
 
 def hash_values(*values: object) -> str:
+    """Return the SHA-256 of the values as JSON."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -42,7 +44,7 @@ POLL_S = 0.02
 
 
 def try_lock(path: Path, *, shared: bool = False) -> IO[bytes] | None:
-    """The lock is held until the returned file is closed."""
+    """Lock a file, or return None if another process has it. Closing the returned file releases the lock."""
     try:
         file = open(path, "ab", buffering=0)  # noqa: SIM115
     except FileNotFoundError:
@@ -57,7 +59,7 @@ def try_lock(path: Path, *, shared: bool = False) -> IO[bytes] | None:
 
 
 def lock(path: Path, *, shared: bool = False, while_waiting: Callable[[], None] = lambda: None) -> IO[bytes]:
-    """Polls, so that `while_waiting` can give up by raising."""
+    """Wait for a lock. `while_waiting` is called between tries, and can give up by raising."""
     while (file := try_lock(path, shared=shared)) is None:
         while_waiting()
         time.sleep(POLL_S)

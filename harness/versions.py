@@ -11,11 +11,12 @@ from packaging.version import InvalidVersion, Version
 LATEST = "latest"
 ALL = "all"
 INSTALLED = "installed"
-"""Stands for the version of an `interpreter` block that names none."""
+"""This stands for the version of an `interpreter` block that names none."""
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Version | None:
+    """Parse a version, or return None if the text is not one."""
     try:
         return Version(text)
     except InvalidVersion:
@@ -23,15 +24,17 @@ def parse(text: str) -> Version | None:
 
 
 def sort_key(text: str | None) -> Version:
-    """Release order, with what is no version last."""
+    """Return a key that sorts releases from old to new, with anything that is not a version last."""
     return parse(text or "") or Version("99!0")
 
 
 def is_range(typed: str) -> bool:
+    """Return whether `typed` may stand for several releases."""
     return typed == ALL or typed.startswith(("<", ">", "=", "!", "~"))
 
 
 def is_valid(typed: str) -> bool:
+    """Return whether `typed` is a version, a range, `latest` or `all`."""
     if typed in (LATEST, ALL):
         return True
     if not is_range(typed):
@@ -44,12 +47,12 @@ def is_valid(typed: str) -> bool:
 
 
 def is_open_below(typed: str) -> bool:
-    """Whether a range names no oldest release."""
+    """Return whether a range has no lower bound."""
     return typed == ALL or all(bound.operator in ("<", "<=", "!=") for bound in SpecifierSet(typed))
 
 
 def matches(typed: str, version: str) -> bool:
-    """Whether `version` is among those that `typed` stands for. `latest` is the caller's to settle."""
+    """Return whether `typed` stands for `version`. The caller resolves `latest`."""
     if typed in (ALL, version):
         return True
     actual = parse(version)
@@ -75,7 +78,7 @@ def _in_range(bounds: SpecifierSet, actual: Version) -> bool:
 
 
 def nearest(typed: str, versions: Iterable[str]) -> list[str]:
-    """The releases either side of where `typed` would stand."""
+    """Return the two releases on each side of where `typed` would stand."""
     ordered = sorted(versions, key=sort_key)
     place = sum(sort_key(version) < sort_key(typed) for version in ordered)
     return ordered[max(0, place - 2) : place + 2]

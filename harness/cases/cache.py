@@ -1,74 +1,71 @@
-"""A run's cases: each prepared when it is first needed, and let go when its last cell is done."""
+"""The cases of one run. Each is prepared when it is first needed, and removed after its last cell."""
 
 from __future__ import annotations
 
 import shutil
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.cases.prepare import prepare_case
-from harness.domain.case import Case, Reference
-from harness.domain.plan import CaseSpec, Plan, shown_address
+from harness.domain.case import Case
+from harness.domain.plan import CaseSpec, shown_address
 from harness.domain.progress import Progress
 from harness.domain.results import CaseInfo
 from harness.files import hash_values
-
-
-@dataclass
-class _Place:
-    guard: threading.RLock = field(default_factory=threading.RLock)
-    case: Case | Exception | None = None
-    reference: tuple[Reference, str] | None = None
+from harness.log import log_duration
 
 
 class CaseCache:
-    def __init__(self, plan: Plan, scratch: Path, downloads: Path, progress: Progress) -> None:
-        self._specs = plan.cases
+    """Prepares each case once, in whichever thread asks for it first."""
+
+    def __init__(
+        self, specs: Mapping[str, CaseSpec], scratch: Path, downloads: Path, progress: Progress
+    ) -> None:
+        self._specs = specs
         self._scratch = scratch
         self._downloads = downloads
         self._progress = progress
-        self._places: dict[str, _Place] = {}
+        self._guards: dict[str, threading.Lock] = {}
+        self._cases: dict[str, Case | Exception] = {}
         self.described: dict[str, CaseInfo] = {}
+        """What the run's header records about each case that has been prepared."""
 
     def check_local(self) -> None:
-        """So that a slip in the matrix is told before anything is built. A folder's cases need not wait."""
+        """Prepare the cases that need no download, so that bad input is reported before anything is built.
+
+        The cases of a test-data folder are left for later, because a bad one does not stop the others.
+        """
         for name, spec in self._specs.items():
             if not spec.addresses and not (spec.is_found and len(self._specs) > 1):
-                self.case(name)
+                self.get(name)
         if with_code := [name for name, spec in self._specs.items() if spec.code or spec.is_pytorch]:
             self._progress.warn(
                 f"this matrix runs code ({', '.join(with_code)}), with your permissions unless in a container"
             )
 
-    def case(self, name: str) -> Case:
-        """Raises BadInput or Unavailable, each time that it is asked."""
-        place = self._places.setdefault(name, _Place())
-        with place.guard:
-            if place.case is None:
+    def get(self, name: str) -> Case:
+        """Return the prepared case. If it could not be prepared, raise the same error on every call."""
+        with self._guards.setdefault(name, threading.Lock()):
+            if (case := self._cases.get(name)) is None:
                 try:
-                    place.case = self._prepare(self._specs[name])
+                    case = self._prepare(self._specs[name])
                 except Exception as error:
-                    place.case = error
-        if isinstance(place.case, Exception):
-            raise place.case
-        return place.case
+                    case = error
+                self._cases[name] = case
+        if isinstance(case, Exception):
+            raise case
+        return case
 
     def peek(self, name: str) -> Case | None:
-        """If it is ready."""
-        case = getattr(self._places.get(name), "case", None)
+        """Return the case if it is ready, without waiting for it."""
+        case = self._cases.get(name)
         return case if isinstance(case, Case) else None
 
-    def reference(self, name: str, find: Callable[[Case], tuple[Reference, str]]) -> tuple[Reference, str]:
-        """With the part of the key that its cells share."""
-        place = self._places.setdefault(name, _Place())
-        with place.guard:
-            place.reference = place.reference or find(self.case(name))
-            return place.reference
-
     def release(self, name: str) -> None:
-        self._places.pop(name, None)
+        """Forget the case, and delete its prepared tensors."""
+        self._guards.pop(name, None)
+        self._cases.pop(name, None)
         shutil.rmtree(self._folder(name), ignore_errors=True)
 
     def _folder(self, name: str) -> Path:
@@ -77,7 +74,8 @@ class CaseCache:
     def _prepare(self, spec: CaseSpec) -> Case:
         for address in spec.addresses:
             self._progress.say(f"fetching {shown_address(address)}")
-        case = prepare_case(spec, self._folder(spec.name), self._downloads)
+        with log_duration("Prepared the case %s", spec.name):
+            case = prepare_case(spec, self._folder(spec.name), self._downloads)
         self.described[spec.name] = CaseInfo(
             model=shown_address(case.spec.model),
             hashes=dict(case.hashes),

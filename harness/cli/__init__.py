@@ -1,4 +1,7 @@
-"""The `infermatrix` command. Each verb imports what it needs only when it runs."""
+"""The `infermatrix` command. Each subcommand parses its options, calls `harness.api`, and prints.
+
+A subcommand imports what it needs only when it runs, so that `--help` stays quick.
+"""
 
 from __future__ import annotations
 
@@ -12,42 +15,35 @@ from collections.abc import Sequence
 import click
 
 import harness
-from harness.cli import (
-    bisect,
-    clean,
-    diagnose,
-    diff,
-    doctor,
-    export,
-    init,
-    merge,
-    nightly,
-    report,
-    run,
-    schema,
-)
+from harness.api.progress import reporting_to
+from harness.cli import admin, investigate, nightly, options, results, run
+from harness.cli.progress import LineProgress
 from harness.errors import Aborted, BadInput, Unavailable
 from harness.report.text import printable
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+COMMANDS = (
+    run.run,
+    investigate.bisect,
+    investigate.diagnose,
+    nightly.nightly,
+    nightly.diff,
+    results.report,
+    results.export,
+    results.merge,
+    admin.init,
+    admin.doctor,
+    admin.clean,
+    admin.schema,
+)
+for each in COMMANDS:
+    each.params.append(options.verbose())
 
 
 @click.group(
-    commands=[
-        run.run,
-        bisect.bisect,
-        diagnose.diagnose,
-        nightly.nightly,
-        diff.diff,
-        report.report,
-        export.export,
-        merge.merge,
-        init.init,
-        doctor.doctor,
-        clean.clean,
-        schema.schema,
-    ],
+    commands=COMMANDS,
+    params=[options.verbose()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(harness.__version__, prog_name="infermatrix")
@@ -65,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000, *thresholds[1:])
     try:
-        return int(command.main(arguments, "infermatrix", standalone_mode=False) or 0)
+        with reporting_to(LineProgress()):
+            return int(command.main(arguments, "infermatrix", standalone_mode=False) or 0)
     except BadInput as error:
         click.echo(f"error: {printable(str(error))}", err=True)
         return BAD_INPUT

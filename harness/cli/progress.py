@@ -1,24 +1,33 @@
-"""Progress on stderr: a bar on a terminal, and plain lines elsewhere."""
+"""What goes to stderr: progress as a bar on a terminal and as lines elsewhere, warnings, and the log."""
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
 
-from harness.domain.progress import Progress
-from harness.domain.results import CellResult
+from harness.api.progress import reporting_to
+from harness.log import LOG
 from harness.report.text import one_line
+
+if TYPE_CHECKING:
+    from harness.domain.results import CellResult
 
 
 def warn(text: str) -> None:
+    """Print a warning to stderr."""
     click.echo(f"warning: {one_line(text)}", err=True)
 
 
-class Lines:
+class LineProgress:
+    """Prints a line for each step, for a log file."""
+
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._phase, self._done, self._of_total = "", 0, ""
@@ -38,8 +47,8 @@ class Lines:
         warn(text)
 
 
-class Bar:
-    """Drawn only when something happens, so that no thread of ours runs beside a timed cell."""
+class BarProgress:
+    """Shows a bar. It is redrawn only when something happens, so that no thread runs beside a timed cell."""
 
     def __init__(self) -> None:
         from rich import progress
@@ -78,10 +87,36 @@ class Bar:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield Lines()
+def showing_progress() -> Iterator[None]:
+    """Show the API's progress as a bar, if stderr is a terminal and no log is being written to it."""
+    if not sys.stderr.isatty() or any(isinstance(each, _StderrHandler) for each in LOG.handlers):
+        yield
         return
-    bar = Bar()
-    with bar.display:
-        yield bar
+    bar = BarProgress()
+    with bar.display, reporting_to(bar):
+        yield
+
+
+class _StderrHandler(logging.Handler):
+    """Writes each record on one line, after the seconds since logging began."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.time()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"[{record.created - self._started:7.2f} s] {one_line(record.getMessage())}", err=True)
+
+
+@contextmanager
+def log_to_stderr() -> Iterator[None]:
+    """Show the log, as `-v` asks. Given twice, it still shows each record once."""
+    handler, level = _StderrHandler(), LOG.level
+    if not any(isinstance(each, _StderrHandler) for each in LOG.handlers):
+        LOG.addHandler(handler)
+    LOG.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        LOG.removeHandler(handler)
+        LOG.setLevel(level)

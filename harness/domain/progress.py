@@ -1,24 +1,33 @@
-"""What the scheduler tells whoever is watching."""
+"""The interface through which a long operation tells the user how far it has got."""
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from harness.domain.results import CellResult
+from harness.log import LOG
+
+if TYPE_CHECKING:
+    from harness.domain.results import CellResult
 
 
 class Progress(Protocol):
-    def begin(self, phase: str, total: int | None) -> None: ...
+    """A receiver of progress. Its methods may be called from any thread."""
 
-    def advance(self, result: CellResult) -> None: ...
+    def begin(self, phase: str, total: int | None) -> None:
+        """Start a phase that will finish `total` cells, or an unknown number of them."""
 
-    def say(self, activity: str) -> None: ...
+    def advance(self, result: CellResult) -> None:
+        """Count one cell of the current phase as finished."""
 
-    def warn(self, text: str) -> None: ...
+    def say(self, activity: str) -> None:
+        """Show what is being done at the moment."""
+
+    def warn(self, text: str) -> None:
+        """Report a problem that does not stop the operation."""
 
 
 class NoProgress:
-    """For where nobody is."""
+    """Shows nothing. Warnings go to the log, where a program can pick them up."""
 
     def begin(self, phase: str, total: int | None) -> None:
         pass
@@ -30,4 +39,4 @@ class NoProgress:
         pass
 
     def warn(self, text: str) -> None:
-        pass
+        LOG.warning("%s", text)

@@ -1,1 +1,1 @@
-"""What runs when: builds and correctness in parallel, then timing alone."""
+"""Checking and timing cells. `Session` does both, and `run_plan` applies it to a whole plan."""

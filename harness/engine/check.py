@@ -1,4 +1,4 @@
-"""Running one cell on each of its case's input sets, and judging it."""
+"""Running a cell on each of its case's input sets, and judging what comes back."""
 
 from __future__ import annotations
 
@@ -26,37 +26,50 @@ MILDEST_FIRST = ("pass", "unjudged", "unavailable", "unsupported", "flaky", "mis
 
 
 @dataclass(frozen=True)
+class Subject:
+    """What a cell is checked on: a model with its inputs, and the outputs that are held to be right."""
+
+    case: Case
+    reference: Reference
+
+    @property
+    def input_sets(self) -> list[Subject]:
+        """The same subject, split into one for each input set."""
+        cases = (replace(self.case, further_sets=()), *self.case.further_sets)
+        references = (replace(self.reference, further_sets=()), *self.reference.further_sets)
+        return list(map(Subject, cases, references))
+
+    def for_cell(self, cell: Cell) -> Subject:
+        """Return the subject in the model format that the cell's framework and config take."""
+        model = model_for(self.case, FRAMEWORKS[cell.framework].formats, cell.settings)
+        return Subject(*in_format(self.case, self.reference, model))
+
+
+@dataclass(frozen=True)
 class Checked:
-    """For the input set that went worst. Its outcome's files are the caller's to discard."""
+    """A cell's result, with the outcome of the input set that went worst. The caller discards its files."""
 
     result: CellResult
     outcome: Outcome
     verdict: Verdict
-    case: Case
-    reference: Reference
+    subject: Subject
 
 
-def as_cell_sees(cell: Cell, case: Case, reference: Reference) -> tuple[Case, Reference]:
-    return in_format(case, reference, model_for(case, FRAMEWORKS[cell.framework].formats, cell.settings))
-
-
-def check_cell(
-    cell: Cell, case: Case, reference: Reference, executor: Executor, purpose: Purpose = "repeat"
-) -> Checked:
-    case, reference = as_cell_sees(cell, case, reference)
-    worst = _check_set(cell, case, reference, executor, purpose)
-    if not case.further_sets:
+def run_and_judge(cell: Cell, subject: Subject, executor: Executor, purpose: Purpose) -> Checked:
+    """Run each input set in a process of its own, and return the worst of the verdicts."""
+    first, *further = subject.for_cell(cell).input_sets
+    worst = _check_set(cell, first, executor, purpose)
+    if not further:
         return worst
     statuses, position = [worst.result.status], 0
-    for further in zip(case.further_sets, reference.further_sets, strict=True):
-        checked = _check_set(cell, *further, executor, purpose)
+    for each in further:
+        checked = _check_set(cell, each, executor, purpose)
+        statuses.append(checked.result.status)
         if _severity(checked) > _severity(worst):
-            worst, checked, position = checked, worst, len(statuses)
-        statuses.append((worst if position == len(statuses) else checked).result.status)
+            worst, checked, position = checked, worst, len(statuses) - 1
         checked.outcome.discard()
-    message = (
-        worst.result.message and f"on input set {position + 1} ({worst.case.label}), {worst.result.message}"
-    )
+    label, message = worst.subject.case.label, worst.result.message
+    message = message and f"on input set {position + 1} ({label}), {message}"
     changes = {"input_set": position, "input_sets": statuses, "message": message}
     return replace(worst, result=worst.result.model_copy(update=changes))
 
@@ -65,9 +78,10 @@ def _severity(checked: Checked) -> int:
     return (*MILDEST_FIRST, checked.result.status).index(checked.result.status)
 
 
-def _check_set(cell: Cell, case: Case, reference: Reference, executor: Executor, purpose: Purpose) -> Checked:
+def _check_set(cell: Cell, subject: Subject, executor: Executor, purpose: Purpose) -> Checked:
+    case = subject.case
     outcome = executor.run(job_for(case, cell.device, cell.settings, purpose))
-    verdict = judge_with_care(outcome, case, reference, executor, cell.settings)
+    verdict = judge_outcome(outcome, subject, executor, cell.settings)
     result = recording.record(
         cell,
         verdict,
@@ -75,36 +89,34 @@ def _check_set(cell: Cell, case: Case, reference: Reference, executor: Executor,
         package=executor.package,
         version=executor.version,
         environment=executor.info,
-        reference=reference.description,
+        reference=subject.reference.description,
         precision=None if outcome.failure else context_for(case, outcome.observation.precision).precision,
         model_format=case.model.format.name,
         **recording.observed_fields(cell, outcome, executor.host),
     )
-    return Checked(result, outcome, verdict, case, reference)
+    return Checked(result, outcome, verdict, subject)
 
 
-def judge_with_care(
-    outcome: Outcome, case: Case, reference: Reference, executor: Executor, settings: Settings
-) -> Verdict:
-    verdict = judge_cell(outcome, case, reference, executor.framework)
+def judge_outcome(outcome: Outcome, subject: Subject, executor: Executor, settings: Settings) -> Verdict:
+    """Judge an outcome. Below f32, run one more job to see whether rounding explains a difference."""
+    case, reference, framework = subject.case, subject.reference, executor.framework
+    verdict = judge_cell(outcome, case, reference, framework)
     context = context_for(case, outcome.observation.precision)
     is_off = any(output.status != "pass" and output.max_abs_error for output in verdict.outputs)
     if not is_off or context.precision == "f32" or context.user is not None or verdict.status == "fallback":
         return verdict
     with suppress(Unavailable), tempfile.TemporaryDirectory(dir=outcome.folder) as folder:
-        job = job_for(
-            case, "cpu", executor.framework.reference_settings_for(case.model.format, settings), "once"
-        )
-        probed = executor.run(replace(job, second_inputs=_shaken_inputs(case, context, Path(folder))))
+        job = job_for(case, "cpu", framework.reference_settings_for(case.model.format, settings), "once")
+        probed = executor.run(replace(job, second_inputs=_perturbed_inputs(case, context, Path(folder))))
         if probed.failure is None:
             probe = RoundingProbe(probed.variants[0].outputs, probed.second_outputs or {})
-            verdict = judge_cell(outcome, case, reference, executor.framework, probe)
+            verdict = judge_cell(outcome, case, reference, framework, probe)
         probed.discard()
     return verdict
 
 
-def _shaken_inputs(case: Case, context: Context, folder: Path) -> dict[str, Path] | None:
-    """The float inputs that hold data. Parameters, such as a Resize's scales, stay as they are."""
+def _perturbed_inputs(case: Case, context: Context, folder: Path) -> dict[str, Path] | None:
+    """Add rounding noise to the float inputs that hold data. Parameters such as Resize's scales stay."""
     files = dict(case.inputs)
     for position, name in enumerate(case.varied_inputs):
         if (tensor := open_tensor(case.inputs[name])).dtype.kind == "f":
@@ -114,8 +126,13 @@ def _shaken_inputs(case: Case, context: Context, folder: Path) -> dict[str, Path
 
 
 def with_evidence(checked: Checked, log_name: str = "log.txt") -> tuple[CellResult, dict[str, str | Path]]:
-    """The log; and both sides and the pictures of each output that did not pass, numbered as in `outputs`."""
-    outcome, got, right = checked.outcome, checked.verdict.evidence, checked.reference.outputs
+    """Return the result, with its pictures named, and the files to store beside it.
+
+    The files are the log and, for each output that did not pass, its values, the reference and pictures.
+    They are numbered by the output's position in `outputs`.
+    """
+    case, reference = checked.subject.case, checked.subject.reference
+    outcome, got, right = checked.outcome, checked.verdict.evidence, reference.outputs
     files: dict[str, str | Path] = {log_name: outcome.log} if outcome.log else {}
     outputs = list(checked.result.outputs)
     for position, output in enumerate(outputs):
@@ -126,11 +143,9 @@ def with_evidence(checked: Checked, log_name: str = "log.txt") -> tuple[CellResu
             from harness.pictures.choice import draw_output
 
             files[f"reference-{position}.npy"] = right[output.name]
-            precisions = (outcome.observation.precision, checked.reference.precision)
-            context = context_for(checked.case, *precisions, output=output.name)
-            drawn = draw_output(
-                output.name, got, right, checked.case, context, outcome.folder / str(position)
-            )
+            precisions = (outcome.observation.precision, reference.precision)
+            context = context_for(case, *precisions, output=output.name)
+            drawn = draw_output(output.name, got, right, case, context, outcome.folder / str(position))
             files |= {path.name: path for path in drawn}
             outputs[position] = output.model_copy(update={"pictures": [path.name for path in drawn]})
     return checked.result.model_copy(update={"outputs": outputs}), files

@@ -1,4 +1,4 @@
-"""Keeping every job busy: environments are built ahead, and a large one is shared among the jobs."""
+"""Keeping every thread busy: environments are built ahead, and a large one is shared among threads."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 Task = Callable[[], object]
-WORTH_AN_IMPORT = 8
-"""The cells that must be left for each job, before another joins in."""
+CELLS_WORTH_AN_IMPORT = 8
+"""Another thread joins a batch only if this many cells are left for each one that works on it."""
 
 
 @dataclass(eq=False)
 class Batch:
-    """The cells of one environment."""
+    """The cells of one environment, with the tasks that build it and that stop its workers afterwards."""
 
     build: Task
     cells: Iterator[Task]
@@ -28,25 +28,29 @@ class Batch:
 
 
 @contextmanager
-def threads(count: int, on_failure: Task) -> Iterator[ThreadPoolExecutor]:
-    """`on_failure` must end whatever the threads are waiting for."""
-    with ThreadPoolExecutor(count) as executor:
+def thread_pool(count: int, on_failure: Task) -> Iterator[ThreadPoolExecutor]:
+    """Open a thread pool that stops at the first error. `on_failure` must end what its threads wait for."""
+    with ThreadPoolExecutor(count) as pool:
         try:
-            yield executor
+            yield pool
         except BaseException:
-            executor.shutdown(wait=False, cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
             on_failure()
             raise
 
 
 class Dispatcher:
-    def __init__(self, batches: Sequence[Batch], errands: Iterable[Task]) -> None:
-        """An errand is work that some cell will need, for a job that has nothing else to do."""
+    """Runs batches of cells on a fixed number of threads."""
+
+    def __init__(self, batches: Sequence[Batch], idle_tasks: Iterable[Task]) -> None:
+        """`idle_tasks` is work that some cell will need, for a thread that has nothing else to do."""
         self._batches = list(batches)
-        self._errands = deque(errands)
+        self._idle_tasks = deque(idle_tasks)
         self._changed = threading.Condition()
 
     def run(self, jobs: int, downloads: Iterable[Task], stop: Task) -> None:
+        """Run downloads, builds and cells side by side, `jobs` of each at a time. An error calls `stop`."""
+
         def give_up() -> None:
             with self._changed:
                 self._batches.clear()
@@ -54,9 +58,9 @@ class Dispatcher:
             stop()
 
         with (
-            threads(jobs, give_up) as fetchers,
-            threads(jobs, give_up) as builders,
-            threads(jobs, give_up) as checkers,
+            thread_pool(jobs, give_up) as fetchers,
+            thread_pool(jobs, give_up) as builders,
+            thread_pool(jobs, give_up) as checkers,
         ):
             futures: list[Future[object]] = [fetchers.submit(each) for each in downloads]
             futures += [builders.submit(self._build, batch) for batch in self._batches]
@@ -85,8 +89,8 @@ class Dispatcher:
                     batch = min(ready, key=lambda each: each.jobs)
                     batch.jobs += 1
                     return batch
-                if self._errands:
-                    return self._errands.popleft()
+                if self._idle_tasks:
+                    return self._idle_tasks.popleft()
                 if all(batch.is_built for batch in waiting):
                     break
                 self._changed.wait()
@@ -107,4 +111,4 @@ class Dispatcher:
 
 
 def _has_room(batch: Batch) -> bool:
-    return batch.jobs == 0 or (batch.can_be_shared and batch.left >= WORTH_AN_IMPORT * batch.jobs)
+    return batch.jobs == 0 or (batch.can_be_shared and batch.left >= CELLS_WORTH_AN_IMPORT * batch.jobs)

@@ -1,4 +1,4 @@
-"""The ballot of ONNX's reference evaluator, which is slow, and so is bounded and cached."""
+"""The vote of ONNX's reference evaluator. It is slow, so it has a time limit and its vote is cached."""
 
 from __future__ import annotations
 
@@ -15,22 +15,27 @@ from harness.domain.case import Case
 from harness.domain.job import job_for
 from harness.envs.cache import disk_usage
 from harness.errors import Unavailable
-from harness.execution.local import Backend
+from harness.execution.base import Backend
 from harness.files import code_fingerprint, hash_files, hash_values
 from harness.judge.vote import Vote, vote_from
+from harness.log import LOG
 
 TIMEOUT_S = 60.0
-BALLOT_FILE = "ballot.json"
+VOTE_FILE = "vote.json"
 
 
 def evaluator_vote(case: Case, backend: Backend) -> Vote:
+    """Return the evaluator's outputs for a case, or its reason for giving none."""
     voter = f"ONNX's evaluator {version('onnx')}"
     timeout_s = min(TIMEOUT_S, case.spec.timeout_s)
     second = hash_files((case.second_inputs or {}).values())
-    key = hash_values(voter, version("numpy"), code_fingerprint(), case.hashes, second, timeout_s)
+    code = code_fingerprint("worker", "judge")
+    key = hash_values(voter, version("numpy"), code, case.hashes, second, timeout_s)
     folder = backend.cache.references / key[:32]
     with suppress(OSError, ValueError, KeyError):
-        return _read(voter, folder)
+        vote = _read(voter, folder)
+        LOG.info("Reused the vote of %s on %s", voter, case.spec.name)
+        return vote
     try:
         with backend.timing_lock.hold(alone=False):
             outcome = backend.evaluator.run(replace(job_for(case, "cpu", {}, "once"), timeout_s=timeout_s))
@@ -40,7 +45,7 @@ def evaluator_vote(case: Case, backend: Backend) -> Vote:
     # A kill or a full disk may not happen again.
     if outcome.failure is not None and outcome.failure.kind in ("signal", "unavailable"):
         return vote
-    _write(vote, outcome.folder / "ballot", folder)
+    _write(vote, outcome.folder / "vote", folder)
     backend.cache.note_size(disk_usage([folder]))
     return vote
 
@@ -57,7 +62,7 @@ def _write(vote: Vote, draft: Path, folder: Path) -> None:
         "abstention": vote.abstention,
         "refused_inputs": vote.refused_inputs,
     }
-    (draft / BALLOT_FILE).write_text(json.dumps(record), encoding="utf-8")
+    (draft / VOTE_FILE).write_text(json.dumps(record), encoding="utf-8")
     folder.parent.mkdir(exist_ok=True)
     # This fails if another run got there first, with the same values.
     with suppress(OSError):
@@ -70,6 +75,6 @@ def _read(voter: str, folder: Path) -> Vote:
             raise ValueError("a cached tensor has changed")
         return {name: folder / filename for name, (filename, _) in files.items()}
 
-    record = json.loads((folder / BALLOT_FILE).read_bytes())
+    record = json.loads((folder / VOTE_FILE).read_bytes())
     outputs, second_outputs = checked(record["outputs"]), checked(record["second_outputs"])
     return Vote(voter, outputs, second_outputs, record["abstention"], record["refused_inputs"])

@@ -1,4 +1,4 @@
-"""Turning a verdict into the record that is stored."""
+"""Turning a verdict into the CellResult that is stored."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from harness.domain.plan import Cell, KnownFailure
 from harness.domain.results import CellResult, Failure, Gpu, HostInfo
 from harness.envs.hardware import gpu_for
 from harness.errors import DeviceUnavailable, Unavailable
-from harness.execution.local_executor import card_warnings
+from harness.execution.cuda import card_warnings
 from harness.frameworks import FRAMEWORKS
 from harness.judge.verdict import Verdict, judge_failure
 
 MESSAGE_LIMIT = 4000
+NEVER_JUDGED = ("not-a-tensor", "no-reference")
 
 
 def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellResult:
+    """Build a cell's result from its verdict. `facts` sets the other fields."""
     hardware = FRAMEWORKS[cell.framework].device(cell.device).hardware
     gpu = _card(cell, host)
     fields = {
@@ -34,10 +36,12 @@ def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellRe
 
 
 def record_failure(cell: Cell, failure: Failure, host: HostInfo) -> CellResult:
+    """Build the result of a cell that could not be run."""
     return record(cell, judge_failure(failure, FRAMEWORKS[cell.framework]), host)
 
 
 def failure_from(error: Unavailable) -> Failure:
+    """Describe an environment or a device that does not work as a cell's failure."""
     stage = "device" if isinstance(error, DeviceUnavailable) else "environment"
     return Failure(kind="unavailable", stage=stage, message=str(error))
 
@@ -48,6 +52,7 @@ def _card(cell: Cell, host: HostInfo) -> Gpu | None:
 
 
 def verdict_fields(verdict: Verdict) -> dict[str, Any]:
+    """Return the fields of a CellResult that come from its verdict."""
     message = verdict.message
     if message is not None:
         message = message.strip()[:MESSAGE_LIMIT].encode(errors="replace").decode()
@@ -63,6 +68,7 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
 
 
 def observed_fields(cell: Cell, outcome: Outcome, host: HostInfo) -> dict[str, Any]:
+    """Return the fields of a CellResult that say how the framework ran: placement, threads and flags."""
     warnings = card_warnings(outcome, _card(cell, host))
     if "TracerWarning" in outcome.log:
         warnings.append(
@@ -87,9 +93,24 @@ def observed_fields(cell: Cell, outcome: Outcome, host: HostInfo) -> dict[str, A
 
 
 def with_known(result: CellResult, cell: Cell, known: tuple[KnownFailure, ...]) -> CellResult:
+    """Mark the result as known if one of the matrix's `known` entries covers it."""
     # An interpreter's version is learnt only by running it.
     as_run = replace(cell, version=result.version)
     entry = next((each for each in known if each.covers(as_run, result.status)), None)
     return result.model_copy(
         update={"known": entry is not None, "known_reason": (entry and entry.reason) or None}
     )
+
+
+def ignoring_unjudgeable(result: CellResult) -> CellResult:
+    """Return a pass if the cell is `unjudged` only for outputs that no release can be judged on.
+
+    In a search, such an output would hide the releases that get all the other outputs right.
+    """
+    statuses = {output.status for output in result.outputs if output.reason not in NEVER_JUDGED}
+    is_right = (
+        result.status == "unjudged"
+        and statuses == {"pass"}
+        and result.input_sets.count("unjudged") in (0, len(result.input_sets))
+    )
+    return result.model_copy(update={"status": "pass", "message": None}) if is_right else result

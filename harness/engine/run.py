@@ -1,31 +1,32 @@
-"""Setting a run up, and taking it down however it ends."""
+"""One run of a plan: from an empty folder to a finished one, or to one that `--resume` can finish."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import harness
-from harness.cases.cache import CaseCache
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Plan
-from harness.domain.progress import Progress
-from harness.domain.results import CellResult, FixedKnown, Run, RunHeader
-from harness.engine.reference import ReferenceResolver
-from harness.engine.scheduler import Runner
-from harness.errors import Aborted, BadInput
-from harness.execution.local import Backend
+from harness.domain.results import FixedKnown, Run
+from harness.engine.scheduler import Scheduler
+from harness.engine.session import Session
+from harness.errors import Aborted, BadInput, Interrupted
+from harness.execution.base import Backend
+from harness.log import log_duration
 from harness.store.reader import CELLS_FOLDER, latest_run_of, run_of
-from harness.store.writer import RunWriter, new_run_folder, now
+from harness.store.writer import RunWriter, new_run_folder
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """How a plan is run. The fields follow the options of `infermatrix run`."""
+
     results: Path
     arguments: Sequence[str] = ()
+    """The command-line arguments that would make the same plan again. They go into the header."""
     jobs: int | None = None
     timing: bool = True
     time_budget_s: float | None = None
@@ -34,39 +35,24 @@ class RunOptions:
     nightly: bool = False
 
 
-class Interrupted(KeyboardInterrupt):
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-
-def execute(
-    plan: Plan, options: RunOptions, backend: Backend, source: ReleaseSource, progress: Progress
-) -> Run:
-    cases = CaseCache(plan, backend.scratch, backend.cache.models, progress)
-    cases.check_local()
-    plan = backend.spread(plan)
-    earlier = latest_run_of(str(plan.source), options.results, progress.warn) if options.resume else None
-    if options.resume and earlier is None:
-        progress.warn(f"{options.results} has no earlier run of {plan.source.name}, so every cell runs")
-    folder = _folder_for(plan, earlier, options.results)
-    header = header_for(plan, cases, backend).model_copy(
-        update={"strict": options.strict, "arguments": list(options.arguments), "nightly": options.nightly}
-    )
-    with closing(RunWriter(folder, header)) as writer:
-        reusable = Path(earlier.folder) if earlier else None
-        runner = Runner(
-            plan, cases, backend, ReferenceResolver(plan, backend, source), writer, progress, reusable
+def run_plan(plan: Plan, options: RunOptions, backend: Backend, releases: ReleaseSource) -> Run:
+    """Check every cell of a plan, time those that ran, and return the stored run."""
+    plan, warn = backend.assign_all(plan), backend.progress.warn
+    with closing(Session(plan, backend, releases)) as session:
+        earlier = latest_run_of(str(plan.source), options.results, warn) if options.resume else None
+        if options.resume and earlier is None:
+            warn(f"{options.results} has no earlier run of {plan.source.name}, so every cell runs")
+        folder = _folder_for(plan, earlier, options.results)
+        session.start_storing(
+            folder,
+            [Path(earlier.folder)] if earlier else [],
+            planned=[cell.id for cell in plan.cells],
+            strict=options.strict,
+            arguments=list(options.arguments),
+            nightly=options.nightly,
         )
         try:
-            try:
-                runner.check(options.jobs or backend.capacity, options.timing)
-            finally:
-                writer.amend(
-                    machines=dict(backend.machines),
-                    cases={name: cases.described[name] for name in plan.cases if name in cases.described},
-                )
-            if options.timing:
-                runner.time(options.time_budget_s)
+            _check_and_time(session, options)
         except KeyboardInterrupt:
             backend.stop()
             raise Interrupted(folder) from None
@@ -76,12 +62,26 @@ def execute(
             if not (folder / CELLS_FOLDER).exists():
                 shutil.rmtree(folder)
             raise
-        writer.finish(fixed_known=fixed_known(plan, writer.stored, options.strict))
-    return run_of(folder, writer.header)
+        session.writer.finish(fixed_known=_fixed_known(plan, session.writer, options.strict))
+    return run_of(folder, session.writer.header)
+
+
+def _check_and_time(session: Session, options: RunOptions) -> None:
+    scheduler, described = Scheduler(session, options.timing), session.cases.described
+    try:
+        with log_duration("Checked %d cells", len(session.plan.cells)):
+            scheduler.check_all(options.jobs or session.backend.capacity)
+    finally:
+        session.writer.amend(
+            machines=dict(session.backend.machines),
+            cases={name: described[name] for name in session.plan.cases if name in described},
+        )
+    if options.timing:
+        scheduler.time_all(options.time_budget_s)
 
 
 def _folder_for(plan: Plan, earlier: Run | None, results: Path) -> Path:
-    """An interrupted run is finished in place, unless that would drop cells. A finished one never changes."""
+    """Finish an interrupted run in place, unless that would drop cells. A finished run never changes."""
     if earlier and not earlier.header.finished:
         planned = {cell.id for cell in plan.cells}
         if all(cell.id in planned for cell in earlier.cells):
@@ -89,38 +89,26 @@ def _folder_for(plan: Plan, earlier: Run | None, results: Path) -> Path:
     return new_run_folder(results)
 
 
-def header_for(plan: Plan, cases: CaseCache, backend: Backend) -> RunHeader:
-    return RunHeader(
-        infermatrix=harness.__version__,
-        source=str(plan.source),
-        started=now(),
-        host=backend.host,
-        machines=dict(backend.machines),
-        cases=dict(cases.described),
-        planned=[cell.id for cell in plan.cells],
-    )
-
-
-def fixed_known(plan: Plan, stored: Callable[[str], CellResult], strict: bool) -> list[FixedKnown]:
-    """Only where every one of its cells ran and passed: one that could not run may fail still."""
+def _fixed_known(plan: Plan, writer: RunWriter, strict: bool) -> list[FixedKnown]:
+    """List the `known` entries whose cells all ran and passed. A cell that could not run may still fail."""
     if not plan.known:
         return []
     planned = {cell.base_id for cell in plan.cells}
     left_out = [cell for cell in plan.every_cell if cell.base_id not in planned]
     # An interpreter's version is learnt only by running it.
-    cells = [cell if cell.version else replace(cell, version=stored(cell.id).version) for cell in plan.cells]
+    cells = [c if c.version else replace(c, version=writer.stored(c.id).version) for c in plan.cells]
     is_resolved = all(cell.version for cell in (*cells, *left_out))
     fixed = []
     for entry in plan.known:
-        own = [stored(cell.id) for cell in cells if entry.selector.matches(cell)]
+        own = [writer.stored(cell.id) for cell in cells if entry.selector.matches(cell)]
         # A device that this machine never had says nothing either way, if the entry is not about devices.
         own = [cell for cell in own if cell.stage != "device" or "device" in entry.selector.values]
-        # Nor is a release that never could run it still failing, unless the run is strict.
+        # A release that never could run the model is not still failing, unless the run is strict.
         own = [
             cell for cell in own if cell.status != "unsupported" or strict or "unsupported" in entry.statuses
         ]
         has_passed = bool(own) and all(cell.status == "pass" for cell in own)
-        is_idle = is_resolved and not any(map(entry.selector.matches, cells))
-        if (has_passed or is_idle) and not any(map(entry.selector.matches, left_out)):
+        matches_nothing = is_resolved and not any(map(entry.selector.matches, cells))
+        if (has_passed or matches_nothing) and not any(map(entry.selector.matches, left_out)):
             fixed.append(FixedKnown(where=entry.where, reason=entry.reason, cells=len(own)))
     return fixed

@@ -1,4 +1,4 @@
-"""Making each thing once, in whichever thread asks first."""
+"""A thread-safe cache of values that are expensive to make."""
 
 from __future__ import annotations
 
@@ -9,30 +9,39 @@ from typing import Generic, TypeVar
 from harness.errors import Unavailable
 
 Key = TypeVar("Key", bound=Hashable)
-Made = TypeVar("Made")
+Value = TypeVar("Value")
 
 
-class KeyedCache(Generic[Key, Made]):
-    """What was Unavailable stays so."""
+class KeyedCache(Generic[Key, Value]):
+    """Makes the value for each key once, in whichever thread asks first, while the others wait.
 
-    def __init__(self, make: Callable[[Key], Made]) -> None:
+    If making it raises Unavailable, every later call for that key raises it too.
+    """
+
+    def __init__(self, make: Callable[[Key], Value]) -> None:
         self._make = make
-        self._made: dict[Key, Made | Unavailable] = {}
+        self._values: dict[Key, Value | Unavailable] = {}
         self._guards: dict[Key, threading.Lock] = {}
 
-    def __call__(self, key: Key) -> Made:
-        if (made := self._made.get(key)) is None:
+    def __call__(self, key: Key) -> Value:
+        if (value := self._values.get(key)) is None:
             with self._guards.setdefault(key, threading.Lock()):
-                if key not in self._made:
+                if (value := self._values.get(key)) is None:
                     try:
-                        self._made[key] = self._make(key)
+                        value = self._make(key)
                     except Unavailable as error:
-                        self._made[key] = error
-            made = self._made[key]
-        if isinstance(made, Unavailable):
-            raise Unavailable(made.cause, made.log)
-        return made
+                        value = error
+                    self._values[key] = value
+        if isinstance(value, Unavailable):
+            raise Unavailable(value.cause, value.log)
+        return value
 
-    def peek(self, key: Key) -> Made | None:
-        made = self._made.get(key)
-        return None if isinstance(made, Unavailable) else made
+    def peek(self, key: Key) -> Value | None:
+        """Return the value if it has been made, without making it."""
+        value = self._values.get(key)
+        return None if isinstance(value, Unavailable) else value
+
+    def forget(self, key: Key) -> None:
+        """Drop the value, so that its memory can be freed."""
+        self._values.pop(key, None)
+        self._guards.pop(key, None)

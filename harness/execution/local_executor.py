@@ -1,8 +1,7 @@
-"""A station on this machine, or in a container that it runs."""
+"""The executor for an environment on this machine, or in a container that this machine starts."""
 
 from __future__ import annotations
 
-import re
 import threading
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,12 +9,12 @@ from functools import cache
 from pathlib import Path
 
 from harness.domain.job import Job, Outcome, job_for
-from harness.domain.model_formats import SCRIPT
-from harness.domain.results import EnvironmentInfo, Gpu, HostInfo
+from harness.domain.results import EnvironmentInfo, HostInfo
 from harness.envs.base import Environment
 from harness.envs.hardware import gpu_for
 from harness.envs.transport import WorkerInfo
 from harness.errors import DeviceUnavailable, Unavailable
+from harness.execution.cuda import LACKS_ARCHITECTURE, with_card_precision
 from harness.execution.smoke_test import smoke_case, smoke_test_fault
 from harness.execution.timing_lock import TimingLock
 from harness.execution.workers import WorkerPool
@@ -28,7 +27,7 @@ ACCELERATOR = threading.Lock()
 
 
 class LocalExecutor:
-    """For an environment that is prepared. Raises Unavailable if it gets the control model wrong."""
+    """Runs jobs in a built environment. The constructor raises Unavailable if the smoke test fails."""
 
     def __init__(
         self,
@@ -43,28 +42,29 @@ class LocalExecutor:
         self._environment = environment
         self._pool = pool
         self._folder = folder
-        self._control = smoke_case(framework.smoke_model, folder / "control")
+        self._smoke_case = smoke_case(framework.smoke_model, folder / "smoke")
         self._timing_lock = timing_lock
-        self._control_on = cache(self._run_control)
+        self._smoke_outcome_on = cache(self._run_smoke_model)
         self._converter_fault = cache(self._try_converter)
         with timing_lock.hold(alone=False):
             self.host = environment.machine(local)
             try:
-                info = self._prove()
+                worker = self._smoke_test()
             except Unavailable:
                 if not environment.rebuild():
                     raise
-                info = self._prove()
-        self.package, self.version = environment.release_in(info)
+                worker = self._smoke_test()
+        self.package, self.version = environment.release_in(worker)
         self.info = EnvironmentInfo(
             kind=environment.kind,
-            python=info.python,
-            packages=info.packages,
-            framework_build=info.build,
+            python=worker.python,
+            packages=worker.packages,
+            framework_build=worker.build,
             **environment.provenance(),
         )
-        # Without what differs between two workers that are alike. A wheel's content is in its recipe's name.
-        build = self.info.cached_as or (info.module_file, info.module_time)
+        # The name of a cached environment already hashes its wheel. Other builds are known by their files.
+        build = self.info.cached_as or (worker.module_file, worker.module_time)
+        # A container's id and a host's name differ between two workers that give the same results.
         lasting = self.info.model_dump(exclude={"container"})
         self.fingerprint = hash_values(lasting, build, self.host.model_dump(exclude={"name"}))
 
@@ -82,88 +82,65 @@ class LocalExecutor:
             outcome = self._run_now(job)
         return replace(outcome, round=outcome.round and replace(outcome.round, contended=not was_alone))
 
+    def stop_idle(self) -> None:
+        self._pool.stop_idle()
+
     def _run_now(self, job: Job) -> Outcome:
         device = self.framework.device(job.device)
         card = gpu_for(device.hardware, self.host, device.card)
         variables = self._environment.selecting(card) if card and device.card is not None else {}
         settings = {**job.settings, "env": {**variables, **job.settings.get("env", {})}}
-        placed = replace(job, device=device.target, settings=settings, adapter=self._adapter_for(job))
+        sent = replace(job, device=device.target, settings=settings, adapter=self._adapter_for(job))
         with nullcontext() if job.device == "cpu" else ACCELERATOR:
-            outcome = self._pool.run(placed, device.fork_safe)
-        return on_card(
-            self._as_control_ran(outcome, job.device) if placed.adapter == "script" else outcome, card
-        )
+            outcome = self._pool.run(sent, device.fork_safe)
+        if sent.adapter is not None and sent.adapter == job.model.format.adapter:
+            outcome = self._with_build_defaults(outcome, job.device)
+        return with_card_precision(outcome, card)
 
-    def stop_idle(self) -> None:
-        self._pool.stop_idle()
-
-    def _prove(self) -> WorkerInfo:
+    def _smoke_test(self) -> WorkerInfo:
         try:
-            info = self._pool.info()
-            outcome = self._pool.run(job_for(self._control, "cpu", self.framework.reference_settings, "once"))
-            if fault := smoke_test_fault(outcome, self._control, self.framework):
-                raise Unavailable(f"its control model gave {fault}", outcome.log)
+            worker = self._pool.info()
+            job = job_for(self._smoke_case, "cpu", self.framework.reference_settings, "once")
+            outcome = self._pool.run(job)
+            if fault := smoke_test_fault(outcome, self._smoke_case, self.framework):
+                raise Unavailable(f"its smoke test gave {fault}", outcome.log)
         except Unavailable as error:
             self._pool.stop_idle()
             cause = f"the environment of {self._environment.label} is broken: {error.cause}"
             raise Unavailable(cause, error.log) from None
-        return info
+        return worker
 
     def _adapter_for(self, job: Job) -> str | None:
-        if job.adapter or job.program or job.model.format.has_signature:
+        """Return the adapter that the job needs in place of the framework's own, if any."""
+        if job.adapter or job.program:
             return job.adapter
-        return "script" if job.model.format == SCRIPT else self.framework.converter
+        return self.framework.converter if job.model.format.is_pytorch else job.model.format.adapter
 
-    def _as_control_ran(self, outcome: Outcome, device: str) -> Outcome:
-        """A script can't be asked how it ran. The control model shows what this build does by default."""
-        seen, usual = outcome.observation, self._control_on(device).observation
+    def _with_build_defaults(self, outcome: Outcome, device: str) -> Outcome:
+        """Fill in how a script ran from how the smoke model ran, because a script can't be asked."""
+        seen, usual = outcome.observation, self._smoke_outcome_on(device).observation
         changes = {} if seen.knows_precision else {"precision": usual.precision}
         placement = {"placement": "none"} if usual.placement == "none" else {}
         return replace(outcome, observation=seen.model_copy(update={**changes, **placement}))
 
     def _try_converter(self) -> str | None:
-        """A converter and a PyTorch of different ages may not work together at all."""
-        control = smoke_case(TORCH_SMOKE_MODEL, self._folder / "module")
-        outcome = self._run_now(job_for(control, "cpu", self.framework.reference_settings, "once"))
-        fault = smoke_test_fault(outcome, control, self.framework)
+        """Say why no module can be converted, as happens when the converter and PyTorch differ in age."""
+        case = smoke_case(TORCH_SMOKE_MODEL, self._folder / "module")
+        outcome = self._run_now(job_for(case, "cpu", self.framework.reference_settings, "once"))
+        fault = smoke_test_fault(outcome, case, self.framework)
         if fault is None or (outcome.failure is not None and outcome.failure.lack == "format"):
             return None
         torch = self.info.packages.get("torch", "of any version")
-        return (
-            f"{self._environment.label} can't convert even its control module with PyTorch {torch}: {fault}"
-        )
+        return f"{self._environment.label} can't convert even its smoke model with PyTorch {torch}: {fault}"
 
-    def _run_control(self, device: str) -> Outcome:
-        return self._run_now(job_for(self._control, device, {}, "once"))
+    def _run_smoke_model(self, device: str) -> Outcome:
+        return self._run_now(job_for(self._smoke_case, device, {}, "once"))
 
     def _device_fault(self, device: str) -> str | None:
-        """Only a failure to run counts. Wrong values on a device are what the user came to find."""
-        failure = self._control_on(device).failure
+        """Say why the smoke model can't run on a device. Wrong values there are findings, not faults."""
+        failure = self._smoke_outcome_on(device).failure
         if failure is None or failure.kind == "unavailable":
             return failure.message if failure else None
         if LACKS_ARCHITECTURE.search(failure.message):
             return f"{self._environment.label} has no kernels for this card's architecture: {failure.message}"
-        return f"{self._environment.label} can't run even its control model on {device}: {failure.message}"
-
-
-FIRST_WITH_TF32 = 8
-LACKS_ARCHITECTURE = re.compile(
-    r"not compatible with Paddle installation with arch|no kernel image is available|NoKernelImageForDevice"
-    r"|CUDNN_STATUS_ARCH_MISMATCH|CUBLAS_STATUS_ARCH_MISMATCH|was not built to work with the selected device"
-)
-
-
-def on_card(outcome: Outcome, card: Gpu | None) -> Outcome:
-    """A framework reports that TF32 is allowed. Only newer cards have it."""
-    major = (card.compute_capability or "").partition(".")[0] if card else ""
-    if outcome.observation.precision == "tf32" and major.isdecimal() and int(major) < FIRST_WITH_TF32:
-        return replace(outcome, observation=outcome.observation.model_copy(update={"precision": "f32"}))
-    return outcome
-
-
-def card_warnings(outcome: Outcome, card: Gpu | None) -> list[str]:
-    """Paddle only logs this, and then gives wrong values."""
-    if not LACKS_ARCHITECTURE.search(outcome.log):
-        return []
-    which = f"{card.name} (compute capability {card.compute_capability})" if card else "this card"
-    return [f"this build has no kernels for the architecture of {which}; use one built for it"]
+        return f"{self._environment.label} can't run even its smoke model on {device}: {failure.message}"

@@ -1,4 +1,4 @@
-"""Keeping the machine quiet while a cell is timed, across every run that shares the cache."""
+"""The lock that keeps other work off the machine while a cell is timed."""
 
 from __future__ import annotations
 
@@ -9,22 +9,24 @@ from pathlib import Path
 
 from harness.files import POLL_S, try_lock
 
-PATIENCE_S = 120.0
-"""For a whole run, so that a suspended neighbour can't hold it up for ever."""
+MAX_WAIT_S = 120.0
+"""A run waits this long in all, so that a suspended run can't hold up the others for ever."""
 
 
 class TimingLock:
+    """A readers-writer lock among all the runs that share a cache. Timing is its only exclusive holder."""
+
     def __init__(self, locks: Path, while_waiting: Callable[[], None]) -> None:
         self._gate = locks / "timing-gate"
         self._machine = locks / "machine"
         self._while_waiting = while_waiting
-        self._patience_s = PATIENCE_S
+        self._wait_left_s = MAX_WAIT_S
 
     @contextmanager
     def hold(self, *, alone: bool) -> Iterator[bool]:
-        """Yields whether the machine was had as asked."""
+        """Hold the lock, exclusively if `alone`. Yield False if the wait ran out before it was granted."""
         with ExitStack() as held:
-            # The gate stops new work while a timer waits, which would otherwise never get its turn.
+            # The gate stops new work while a timed job waits, which would otherwise never get its turn.
             with ExitStack() as gate:
                 self._take(self._gate, alone, gate)
                 granted = self._take(self._machine, alone, held)
@@ -32,10 +34,10 @@ class TimingLock:
 
     def _take(self, path: Path, alone: bool, stack: ExitStack) -> bool:
         while (file := try_lock(path, shared=not alone)) is None:
-            if self._patience_s <= 0:
+            if self._wait_left_s <= 0:
                 return False
             self._while_waiting()
             time.sleep(POLL_S)
-            self._patience_s -= POLL_S
+            self._wait_left_s -= POLL_S
         stack.enter_context(file)
         return True

@@ -1,1 +1,1 @@
-"""Questions about one series: which release broke it, which flag cures it, and which nodes are at fault."""
+"""Finding the release that broke a series, a flag that avoids the fault, and the nodes that cause it."""

@@ -1,4 +1,4 @@
-"""Running the search over real releases."""
+"""`bisect`: running the search in `search.py` on real releases."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from harness.domain.investigation import Bisection, ListedRelease, SymptomChange
 from harness.domain.results import CellResult
 from harness.domain.status import INCONCLUSIVE, UNTESTABLE, Status
 from harness.investigate import search
-from harness.investigate.bench import Bench
-from harness.investigate.releases import Entry
+from harness.investigate.investigation import Investigation
+from harness.investigate.releases import ReleaseEntry
 from harness.investigate.search import Evidence, Goal, Trial
 from harness.judge.support import lost_support
 from harness.matrix.series import Series
@@ -20,13 +20,14 @@ VAGUE_SYMPTOMS = ("values", "region")
 
 
 def bisect_releases(
-    bench: Bench,
+    investigation: Investigation,
     series: Series,
-    entries: Sequence[Entry],
+    entries: Sequence[ReleaseEntry],
     good: str | None,
     bad: str | None,
     everything: bool,
 ) -> Bisection:
+    """Find where the series changes status: between `good` and `bad`, around `bad`, or everywhere."""
     names = [entry.version for entry in entries]
     if good is not None and bad is not None and not everything:
         low, high = sorted((names.index(good), names.index(bad)))
@@ -35,21 +36,22 @@ def bisect_releases(
     good_at, bad_at = (None if end is None else names.index(end) for end in (good, bad))
     goal = Goal(len(names), good_at, bad_at, everything)
     results: dict[int, list[CellResult]] = {}
-    bench.progress.begin("testing", len(names) if goal.maps_all else None)
+    investigation.progress.begin("testing", len(names) if goal.maps_all else None)
     while positions := search.next_tests(goal, _evidence(results)):
         if fresh := [position for position in positions if position not in results]:
-            checked = bench.first_checks([series.cell(names[position]) for position in fresh])
+            checked = investigation.check_and_store([series.cell(names[position]) for position in fresh])
             results |= {position: [result] for position, result in zip(fresh, checked, strict=True)}
             continue
-        # One at a time, since a race hides while the cores are busy.
+        # These run one at a time, since a race hides while the cores are busy.
         for position in positions:
-            bench.progress.say(f"repeating {names[position]}")
-            results[position].append(bench.check(series.cell(names[position])))
-    bench.backend.stop_idle()
-    return _conclusion(bench, series, entries, goal, results)
+            investigation.progress.say(f"repeating {names[position]}")
+            results[position].append(investigation.check(series.cell(names[position])))
+    investigation.backend.stop_idle()
+    return _conclusion(investigation, series, entries, goal, results)
 
 
 def symptom_of(result: CellResult) -> str:
+    """Describe how a cell failed, coarsely enough that two processes of one release agree."""
     if result.status in ("error", "timeout"):
         return f"at {result.stage}"
     named = sorted(symptom for symptom in result.symptoms if symptom not in VAGUE_SYMPTOMS)
@@ -72,7 +74,7 @@ def _evidence(results: dict[int, list[CellResult]]) -> Evidence:
 
 
 def summary_of(tried: Sequence[CellResult]) -> CellResult:
-    """Several processes of one cell as one result."""
+    """Combine several processes of one cell into one result, which is `flaky` if only some passed."""
     kinds = search.kinds_of([Trial(each.status) for each in tried])
     if not kinds:
         return next(each for each in tried if each.status in UNTESTABLE)
@@ -85,7 +87,11 @@ def summary_of(tried: Sequence[CellResult]) -> CellResult:
 
 
 def _conclusion(
-    bench: Bench, series: Series, entries: Sequence[Entry], goal: Goal, results: dict[int, list[CellResult]]
+    investigation: Investigation,
+    series: Series,
+    entries: Sequence[ReleaseEntry],
+    goal: Goal,
+    results: dict[int, list[CellResult]],
 ) -> Bisection:
     evidence, names = _evidence(results), [entry.version for entry in entries if entry.is_wanted]
     listed = [entry.version for entry in entries]
@@ -99,7 +105,7 @@ def _conclusion(
     }
     for position, summary in summaries.items():
         if summary.status != (stored := results[position][0]).status:
-            bench.writer.update(summary.model_copy(update={"id": stored.id, "key": stored.key}), {})
+            investigation.writer.update(summary.model_copy(update={"id": stored.id, "key": stored.key}), {})
     statuses: dict[int, Status] = {position: summary.status for position, summary in summaries.items()}
     wrong_ends = search.wrong_ends(goal, evidence)
     has_stopped = bool(wrong_ends) and not goal.maps_all
@@ -134,19 +140,11 @@ def _conclusion(
             for entry, position in ((entry, positions.get(entry.version, -1)) for entry in entries)
         ],
         reference=references[0] if references else "none was needed",
-        notes=bench.notes if references else [],
-        run=str(bench.writer.folder),
+        notes=investigation.notes if references else [],
+        run=str(investigation.writer.folder),
     )
 
 
-def _listed(entry: Entry, summary: CellResult | None, trials: Sequence[Trial]) -> ListedRelease:
-    if summary is None:
-        return ListedRelease(version=entry.version, date=entry.date)
-    return ListedRelease(
-        version=entry.version,
-        date=entry.date,
-        status=summary.status,
-        seen=[trial.status for trial in trials],
-        symptom=symptom_of(summary) or summary.signal,
-        message=summary.message,
-    )
+def _listed(entry: ReleaseEntry, summary: CellResult | None, trials: Sequence[Trial]) -> ListedRelease:
+    symptom = summary and (symptom_of(summary) or summary.signal)
+    return entry.listed(summary, seen=[trial.status for trial in trials], symptom=symptom)

@@ -1,4 +1,4 @@
-"""Keeping a search to its time."""
+"""The time limit of one step of a diagnosis."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ HANGS_PER_BUDGET = 30
 
 
 class OutOfTime(Exception):
-    pass
+    """The budget is used up."""
 
 
 class Budget:
+    """A deadline. With `expects_hangs`, each try gets only a small share, since many will use all of it."""
+
     def __init__(self, seconds: float, expects_hangs: bool = False) -> None:
         self.seconds = seconds
         self._expects_hangs = expects_hangs
@@ -26,11 +28,12 @@ class Budget:
         return self._deadline - time.monotonic()
 
     def check(self) -> None:
+        """Raise OutOfTime if the deadline has passed."""
         if self.left_s <= 0:
             raise OutOfTime
 
     def limited(self, case: Case, may_hang: bool = True) -> Case:
-        """With a timeout that the budget can afford. Raises OutOfTime."""
+        """Return the case with a timeout that the budget can afford. Raise OutOfTime."""
         self.check()
         affordable = self.seconds / HANGS_PER_BUDGET if self._expects_hangs and may_hang else self.left_s
         timeout_s = min(case.spec.timeout_s, max(affordable, LEAST_STEP_S))

@@ -1,4 +1,4 @@
-"""What a cure costs in latency."""
+"""Measuring what a workaround costs in latency."""
 
 from __future__ import annotations
 
@@ -6,34 +6,40 @@ from collections.abc import Sequence
 
 from harness.domain.investigation import Cost
 from harness.domain.plan import Cell
-from harness.engine.benchmark import Benchmark, race
-from harness.investigate.bench import Bench
-from harness.judge.speed import compare_speed
+from harness.engine.benchmark import Benchmark, Pair, raw_speed
+from harness.investigate.investigation import Investigation
 
 SECONDS_FOR_A_CELL = 2.5
 
 
 def measure_costs(
-    bench: Bench, cured: Sequence[Cell], baseline: tuple[str, Cell] | None
+    investigation: Investigation, workarounds: Sequence[Cell], baseline: tuple[str, Cell] | None
 ) -> list[Cost | None]:
-    own = [bench.entrant(cell, bench.check(cell, purpose="once")) for cell in cured]
-    usual = bench.entrant(baseline[1], bench.check(baseline[1], purpose="once")) if baseline else None
-    entrants = [each for each in (*own, usual) if each]
-    pairs = [(each, usual) for each in own if each and usual]
+    """Time each workaround beside the baseline, which is a label and a cell.
 
-    def is_open(cure: Benchmark, other: Benchmark) -> bool:
-        return compare_speed(cure.medians_ms, other.medians_ms, "").verdict == "unclear"
+    The baseline counts even if its outputs are wrong, because it is what the user runs today.
+    """
+    cells = [*workarounds, baseline[1]] if baseline else workarounds
+    checked = [(investigation.assign(cell), investigation.check(cell, purpose="once")) for cell in cells]
 
-    race(entrants, lambda: pairs, SECONDS_FOR_A_CELL * len(entrants), bench.progress.say, is_open)
-    return [_cost(each, usual, baseline[0] if baseline else None) if each else None for each in own]
+    def with_baseline(benchmarks: Sequence[Benchmark]) -> list[Pair]:
+        return [(each, benchmarks[-1]) for each in benchmarks[:-1]] if baseline else []
+
+    benchmarks = investigation.session.benchmark(
+        checked,
+        with_baseline,
+        SECONDS_FOR_A_CELL * len(cells),
+        lambda own, other: raw_speed(own, other).verdict == "unclear",
+    )
+    label, usual = (baseline[0], benchmarks[-1]) if baseline else (None, None)
+    return [_cost(each, usual, label) for each in benchmarks[: len(workarounds)]]
 
 
-def _cost(cure: Benchmark, usual: Benchmark | None, label: str | None) -> Cost | None:
-    """The baseline may be wrong: it is what the user has today."""
-    own, other = cure.latency(), usual.latency() if usual else None
+def _cost(workaround: Benchmark, usual: Benchmark | None, label: str | None) -> Cost | None:
+    own, other = workaround.latency(), usual.latency() if usual else None
     if own is None or other is None or usual is None:
         return Cost(median_ms=own.median_ms) if own else None
-    speed = compare_speed(cure.medians_ms, usual.medians_ms, usual.cell.id)
+    speed = raw_speed(workaround, usual)
     return Cost(
         median_ms=own.median_ms,
         baseline=label,

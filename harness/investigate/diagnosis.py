@@ -1,4 +1,4 @@
-"""From a failing cell to its release range, its workarounds, its fewest nodes and its reproducer."""
+"""`diagnose`: from a failing cell to its releases, its workarounds, its fewest nodes and its reproducer."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from harness.domain.results import CellResult
 from harness.domain.status import FAILURES, UNTESTABLE
 from harness.frameworks.settings import describe_change, overlaid
 from harness.investigate import search
-from harness.investigate.bench import Bench
 from harness.investigate.bisection import bisect_releases, summary_of
 from harness.investigate.budget import Budget
 from harness.investigate.cost import measure_costs
-from harness.investigate.drafts import Drafter
 from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
-from harness.investigate.pairs import find_pairs
-from harness.investigate.releases import Entry
+from harness.investigate.investigation import Investigation
+from harness.investigate.newer_releases import find_pairs
+from harness.investigate.releases import ReleaseEntry
+from harness.investigate.reproducer_choice import ReproducerChooser
 from harness.investigate.workarounds import find_workarounds, with_config
 from harness.reproducer.folder import publish
 from harness.reproducer.privacy import Redactor
@@ -32,27 +32,30 @@ MOST_TIMED = 4
 
 @dataclass(frozen=True)
 class Request:
+    """What the user asked `diagnose` to do."""
+
     version: str
-    releases: Sequence[Entry] | None
-    """None where the block holds just one."""
+    releases: Sequence[ReleaseEntry] | None
+    """The releases that may be tested, or None if the block holds just one."""
     out: Path
     budget_s: float
     skipped: Collection[str] = ()
 
 
-def diagnose_cell(bench: Bench, request: Request) -> Diagnosis:
-    cell = bench.series.cell(request.version)
-    bench.progress.begin("diagnosing", None)
-    tried = _repeated(bench, cell)
+def diagnose_cell(investigation: Investigation, request: Request) -> Diagnosis:
+    """Check the requested release, and if it fails, go through each step of the diagnosis."""
+    cell = investigation.series.cell(request.version)
+    investigation.progress.begin("diagnosing", None)
+    tried = _repeated(investigation, cell)
     summary = summary_of(tried)
     found = Diagnosis(
-        series=bench.series.identity(),
+        series=investigation.series.identity(),
         version=summary.version,
         status=summary.status,
         symptoms=summary.symptoms,
         answered=False,
         cell=summary,
-        run=str(bench.writer.folder),
+        run=str(investigation.writer.folder),
     )
     if summary.status not in DIAGNOSABLE or summary.environment is None:
         return found
@@ -61,37 +64,42 @@ def diagnose_cell(bench: Bench, request: Request) -> Diagnosis:
     )
     # A failure that changes its kind from run to run is as hard to repeat as one that comes and goes.
     is_flaky = summary.status == "flaky" or len({each.status for each in tried}) > 1
-    return _Inquiry(bench, request, FailingCell(cell, failure, is_flaky), found).run()
+    return _Diagnoser(investigation, request, FailingCell(cell, failure, is_flaky), found).run()
 
 
-def _repeated(bench: Bench, cell: Cell) -> list[CellResult]:
-    tried = bench.first_checks([cell])
+def _repeated(investigation: Investigation, cell: Cell) -> list[CellResult]:
+    """Check the cell in several processes, and in more if it keeps passing, since a race may hide."""
+    tried = investigation.check_and_store([cell])
     while tried[-1].status not in UNTESTABLE:
         has_only_passed = all(each.status == "pass" for each in tried)
         if len(tried) >= (search.TRIES_IN_DOUBT if has_only_passed else search.TRIES_AT_BOUNDARY):
             break
-        tried.append(bench.check(cell))
+        tried.append(investigation.check(cell))
     return tried
 
 
-class _Inquiry:
-    def __init__(self, bench: Bench, request: Request, failing: FailingCell, found: Diagnosis) -> None:
-        self._bench = bench
+class _Diagnoser:
+    """Runs the steps of a diagnosis in order. Each one adds to the record."""
+
+    def __init__(
+        self, investigation: Investigation, request: Request, failing: FailingCell, found: Diagnosis
+    ) -> None:
+        self._investigation = investigation
         self._request = request
         self._failing = failing
         self._found = found
         self._good: list[Cell] = []
-        self._cure: Cell | None = None
+        self._workaround: Cell | None = None
         self._on_cpu: list[Cell] = []
 
     def run(self) -> Diagnosis:
-        self._note(*self._bench.notes)
+        self._note(*self._investigation.notes)
         self._try_cpu()
         if "releases" not in self._request.skipped:
             self._search_releases()
         if "workarounds" not in self._request.skipped:
             self._search_workarounds()
-        self._bench.narrow(self._failing.failure.input_set)
+        self._investigation.keep_input_set(self._failing.failure.input_set)
         self._pin_settings()
         self._write_reproducer()
         return self._found
@@ -103,40 +111,40 @@ class _Inquiry:
         self._update(notes=[*self._found.notes, *notes])
 
     def _try_cpu(self) -> None:
-        """With the same build, and without the flags that only the device takes."""
+        """Run the same build on the CPU, without the flags that only the device takes."""
         cell = self._failing.cell
         for settings in (cell.settings, {}) if cell.device != "cpu" else ():
             on_cpu = replace(cell, device="cpu", settings=settings)
-            self._update(on_cpu=self._bench.check(on_cpu).status)
+            self._update(on_cpu=self._investigation.check(on_cpu).status)
             if self._found.on_cpu != "unsupported":
                 self._on_cpu = [on_cpu] if self._found.on_cpu == "pass" else []
                 return
 
     def _search_releases(self) -> None:
-        series, version, entries = self._bench.series, self._request.version, self._request.releases
+        series, version, entries = self._investigation.series, self._request.version, self._request.releases
         if entries is None:
             self._note("other releases were not tested, since this block holds just one")
             return
-        releases = bisect_releases(self._bench, series, entries, None, version, everything=False)
+        releases = bisect_releases(self._investigation, series, entries, None, version, everything=False)
         self._update(releases=releases)
         if (self._found.status, releases.probed[version]) == ("unsupported", "error"):
             self._update(status="error")
         self._good = [series.cell(each) for each in _nearest_good(releases)]
 
     def _search_workarounds(self) -> None:
-        bench, failing = self._bench, self._failing
-        bench.progress.begin("trying flags", None)
+        investigation, failing = self._investigation, self._failing
+        investigation.progress.begin("trying flags", None)
         budget = Budget(self._request.budget_s, expects_hangs=failing.failure.status == "timeout")
-        here = find_workarounds(bench, failing, budget)
+        here = find_workarounds(investigation, failing, budget)
         releases = self._found.releases
         pairs = (
-            find_pairs(bench, self._request.releases or (), releases, here, budget)
+            find_pairs(investigation, self._request.releases or (), releases, here, budget)
             if releases and not releases.wrong_ends
             else []
         )
-        self._cure = with_config(failing.cell, here.cures[0].config) if here.cures else None
+        self._workaround = with_config(failing.cell, here.cures[0].config) if here.cures else None
         self._update(
-            workarounds=[cure.config for cure in here.cures],
+            workarounds=[workaround.config for workaround in here.cures],
             cures=self._with_costs(here.cures),
             false_cures=here.false_cures,
             tried=here.tried,
@@ -147,53 +155,67 @@ class _Inquiry:
     def _with_costs(self, cures: list[Attempt]) -> list[Attempt]:
         if not cures:
             return []
-        self._bench.progress.say("timing the workarounds")
+        self._investigation.progress.say("timing the workarounds")
         baseline = None
         if self._failing.failure.status in WRONG_VALUES:
             baseline = ("without it", self._failing.cell)
         elif self._good:
             baseline = (f"in {self._good[0].version or self._good[0].requested} without it", self._good[0])
-        cells = [with_config(self._failing.cell, cure.config) for cure in cures[:MOST_TIMED]]
-        costs = measure_costs(self._bench, cells, baseline)
-        timed = [cure.model_copy(update={"cost": cost}) for cure, cost in zip(cures, costs, strict=False)]
+        cells = [with_config(self._failing.cell, workaround.config) for workaround in cures[:MOST_TIMED]]
+        costs = measure_costs(self._investigation, cells, baseline)
+        timed = [
+            workaround.model_copy(update={"cost": cost})
+            for workaround, cost in zip(cures, costs, strict=False)
+        ]
         return timed + cures[MOST_TIMED:]
 
     def _pin_settings(self) -> None:
-        """Defaults follow the machine, and the reproducer must fail on the maintainer's too."""
-        failing, framework = self._failing, self._bench.framework
+        """Fix the settings whose defaults follow the machine, so that the reproducer fails elsewhere too."""
+        failing, framework = self._failing, self._investigation.framework
         pins = dict(framework.full_precision(framework.device(failing.cell.device)))
         if (
-            any(cure.change == "threads=1" for cure in self._found.cures)
+            any(workaround.change == "threads=1" for workaround in self._found.cures)
             and "threads" not in failing.cell.settings
         ):
-            pins["threads"] = failing.failure.threads or self._bench.backend.host.cores
+            pins["threads"] = failing.failure.threads or self._investigation.backend.host.cores
 
         def pinned(cell: Cell) -> Cell:
             return replace(cell, settings=overlaid(pins, cell.settings))
 
-        if not pins or not failing.fails_alike(self._bench.check(pinned(failing.cell))):
+        if not pins or not failing.fails_alike(self._investigation.check(pinned(failing.cell))):
             return
         if all(
-            self._bench.check(pinned(cell)).status == "pass" for cell in (*self._good, self._cure) if cell
+            self._investigation.check(pinned(cell)).status == "pass"
+            for cell in (*self._good, self._workaround)
+            if cell
         ):
             if change := describe_change(failing.cell.settings, pinned(failing.cell).settings):
                 self._note(
                     f"it fails with {change} too, which repro.py sets so as not to depend on the machine"
                 )
             self._failing = replace(failing, cell=pinned(failing.cell))
-            self._good, self._cure = list(map(pinned, self._good)), self._cure and pinned(self._cure)
+            self._good, self._workaround = (
+                list(map(pinned, self._good)),
+                self._workaround and pinned(self._workaround),
+            )
 
     def _write_reproducer(self) -> None:
-        bench, request, out = self._bench, self._request, self._request.out.absolute()
-        files = (*bench.user_files, bench.series.plan.source, bench.backend.cache.root)
+        investigation, request, out = self._investigation, self._request, self._request.out.absolute()
+        files = (
+            *investigation.user_files,
+            investigation.series.plan.source,
+            investigation.backend.cache.root,
+        )
         redactor = Redactor([path.parent for path in files], self._failing.cell.settings)
-        drafter = Drafter(bench, self._failing, self._good, self._cure, self._on_cpu, redactor)
-        draft = drafter.best(None if "reduction" in request.skipped else request.budget_s)
-        if (part := draft.part) is None:
-            self._update(not_reduced=drafter.not_reduced)
+        chooser = ReproducerChooser(
+            investigation, self._failing, self._good, self._workaround, self._on_cpu, redactor
+        )
+        reproducer = chooser.best(None if "reduction" in request.skipped else request.budget_s)
+        if (part := reproducer.part) is None:
+            self._update(not_reduced=chooser.not_reduced)
         else:
             reduced = Reduced(
-                model=str(out / draft.runnable.model),
+                model=str(out / reproducer.runnable.model),
                 nodes=len(part.nodes),
                 original_nodes=part.whole_count,
                 operators=list(part.operators),
@@ -202,16 +224,16 @@ class _Inquiry:
                 message=part.failure.message,
             )
             self._update(reduced=reduced)
-        if not draft.works:
+        if not reproducer.works:
             self._note("repro.py did not do as it should in every check, so run it before you send it")
-        if (version := versions.sort_key(draft.spec.version)).is_prerelease or version.local:
+        if (version := versions.sort_key(reproducer.spec.version)).is_prerelease or version.local:
             self._note(f"to install {version}, pip may need the index or folder that it came from")
-        self._update(script_checks=draft.checks, reproducer=str(out), answered=draft.works)
-        publish(draft.runnable, draft.spec, self._found, bench.backend.host, out, redactor)
+        self._update(script_checks=reproducer.checks, reproducer=str(out), answered=reproducer.works)
+        publish(reproducer.runnable, reproducer.spec, self._found, investigation.backend.host, out, redactor)
 
 
 def _nearest_good(releases: Bisection) -> list[str]:
-    """The fix first. A flaky series has none that can be relied on."""
+    """Return the first good release after the bad one, then the last before it. A flaky series has none."""
     names = [each.version for each in releases.releases]
     good = [version for version, status in releases.probed.items() if status == "pass" and not releases.flaky]
     newer = [version for version in good if names.index(version) > names.index(releases.bad or "")]

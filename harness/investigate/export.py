@@ -1,4 +1,4 @@
-"""A PyTorch case as an ONNX one, since only ONNX can be cut."""
+"""Exporting a PyTorch case to ONNX, because only an ONNX graph can be cut down."""
 
 from __future__ import annotations
 
@@ -7,24 +7,27 @@ from dataclasses import replace
 from harness.cases.formats.onnx import read_onnx
 from harness.domain.job import job_for
 from harness.domain.model_formats import ONNX
+from harness.engine.check import Subject
 from harness.errors import BadInput, Unavailable
 from harness.frameworks.pytorch import EXPORTER
-from harness.investigate.bench import Bench, Subject
 from harness.investigate.failing_cell import FailingCell
+from harness.investigate.investigation import Investigation
 from harness.investigate.reduction.reducer import CannotReduce
 from harness.report.text import shortened
 from harness.worker.protocol import EXPORTED
 
 
-def exported(bench: Bench, failing: FailingCell) -> tuple[Subject, FailingCell]:
-    """With the same reference. Raises CannotReduce unless the export fails as the module does."""
-    case, reference = bench.subject.case, bench.subject.reference
-    if ONNX not in bench.framework.formats:
-        raise CannotReduce(f"only ONNX graphs can be cut, and {bench.framework.name} does not run them")
-    bench.progress.say("exporting the module to ONNX")
+def exported(investigation: Investigation, failing: FailingCell) -> tuple[Subject, FailingCell]:
+    """Return the case as ONNX, with the same reference. Raise CannotReduce unless it fails alike."""
+    case, reference = investigation.subject.case, investigation.subject.reference
+    if ONNX not in investigation.framework.formats:
+        raise CannotReduce(
+            f"only ONNX graphs can be cut, and {investigation.framework.name} does not run them"
+        )
+    investigation.progress.say("exporting the module to ONNX")
     job = replace(job_for(case, "cpu", {}, "once"), adapter=EXPORTER, second_inputs=None)
     try:
-        outcome = bench.backend.executor_for(failing.cell).run(job)
+        outcome = investigation.backend.executor_for(failing.cell).run(job)
         if outcome.failure is not None:
             raise Unavailable(outcome.failure.message)
         model = read_onnx(outcome.folder / EXPORTED)
@@ -36,7 +39,7 @@ def exported(bench: Bench, failing: FailingCell) -> tuple[Subject, FailingCell]:
     inputs = {spec.name: case.inputs[spec.name] for spec in model.inputs if spec.name in case.inputs}
     as_onnx = replace(case, model=model, inputs=inputs, second_inputs=None, spec=replace(case.spec, files=()))
     subject = Subject(as_onnx, replace(reference, weights=None))
-    result = bench.check(failing.cell, subject)
+    result = investigation.check(failing.cell, subject)
     if not failing.fails_alike(result):
         how = "is right" if result.status == "pass" else f"gives {result.status}"
         raise CannotReduce(f"as ONNX the module {how} here, so the fault may be in its conversion")

@@ -14,13 +14,18 @@ LOADING_STAGES = ("load", "convert", "compile")
 
 @dataclass(frozen=True)
 class FailingCell:
+    """The cell that is being diagnosed, and how it failed."""
+
     cell: Cell
     failure: CellResult
-    """From one process in which it failed."""
+    """The result of one process in which it failed."""
     is_flaky: bool = False
 
     def fails_alike(self, result: CellResult) -> bool:
-        """A wrong value inside a graph may show as another symptom at its end, so any will do."""
+        """Return whether `result` shows the same failure.
+
+        Any wrong values count, because a fault inside a graph may show as another symptom at its end.
+        """
         first = self.failure
         if first.status in WRONG_VALUES:
             return result.status in WRONG_VALUES

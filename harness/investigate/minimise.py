@@ -1,4 +1,4 @@
-"""Delta debugging: the fewest items that still have some property. It serves for nodes, passes and flags."""
+"""Delta debugging, which finds the fewest items that keep a property. It serves nodes, passes and flags."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ Item = TypeVar("Item", bound=Hashable)
 
 
 def minimise(items: Sequence[Item], attempt: Callable[[list[Item]], Sequence[Item] | None]) -> list[Item]:
-    """No single item can be taken from the result. Earlier items are the first to go.
+    """Return a subset from which no single item can be removed. Earlier items are the first to go.
 
-    `attempt` gives None for a subset that lacks the property, and else that subset or a smaller one.
+    `attempt` returns None for a subset that lacks the property, and otherwise that subset or a smaller one.
     """
     kept, refused = list(items), set()
     size = len(kept)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from harness import versions
+from harness.domain.investigation import ListedRelease
 from harness.domain.packages import Release
 from harness.domain.plan import NoEnvironment
+from harness.domain.results import CellResult
 from harness.envs.docker.engine import Engine
 from harness.envs.docker.tags import local_versions, registry_versions
 from harness.errors import BadInput, Location, Unavailable, placing
@@ -18,15 +21,25 @@ from harness.matrix.series import Series
 
 
 @dataclass(frozen=True)
-class Entry:
+class ReleaseEntry:
+    """One release that a search may test."""
+
     version: str
     date: str | None = None
     is_wanted: bool = True
-    """False for one that lies between those asked for, and so blurs a boundary."""
+    """False for a release that `--within` leaves out. It is listed because it blurs a boundary."""
+
+    def listed(self, result: CellResult | None, **fields: Any) -> ListedRelease:
+        """Return the release's row in a bisection, given its result if it was tested."""
+        if result is None:
+            return ListedRelease(version=self.version, date=self.date)
+        return ListedRelease(
+            version=self.version, date=self.date, status=result.status, message=result.message, **fields
+        )
 
 
 class ReleaseList:
-    """Raises Unavailable if there is nothing to list them from."""
+    """The releases of a series. The constructor raises Unavailable if no index can list them."""
 
     def __init__(self, series: Series, engine: Engine) -> None:
         self._series = series
@@ -43,7 +56,7 @@ class ReleaseList:
             self._usual = self._with_own_names(engine)
 
     def find(self, typed: str, flag: str) -> str:
-        """The one release that an option names."""
+        """Return the one release that the option `flag` names."""
         with placing(Location(flag)):
             typed = typed_version(typed)
             if versions.is_range(typed):
@@ -56,8 +69,8 @@ class ReleaseList:
         named = [each for each in self._usual if typed == versions.LATEST or versions.matches(typed, each)]
         return typed if typed in named or not named else named[-1]
 
-    def entries(self, named: Sequence[str] = (), within: Sequence[str] = ()) -> list[Entry]:
-        """Those from the oldest supported on, in any of the ranges `within`; and always those `named`."""
+    def entries(self, named: Sequence[str] = (), within: Sequence[str] = ()) -> list[ReleaseEntry]:
+        """List the supported releases that are in any of the ranges `within`, and always those `named`."""
         with placing(Location("--within")):
             within = list(map(typed_version, split_commas(within)))
         within = [self._usual[-1] if each == versions.LATEST and self._usual else each for each in within]
@@ -76,10 +89,10 @@ class ReleaseList:
             raise Unavailable(f"no index has a wheel of {self._series.package} for this platform")
         every = sorted({*listed, *named}, key=versions.sort_key)
         span = every[every.index(ordered[0]) : every.index(ordered[-1]) + 1]
-        return [Entry(version, self._date(version), version in ordered) for version in span]
+        return [ReleaseEntry(version, self._date(version), version in ordered) for version in span]
 
     def _with_own_names(self, engine: Engine) -> list[str]:
-        """An image's tags; and where they can't be listed, the index's releases as the best guess."""
+        """List an image's tags. If they can't be listed, take the index's releases as the best guess."""
         block = self._series.block
         own = [typed for typed in block.versions if versions.parse(typed)]
         listed = None

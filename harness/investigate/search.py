@@ -1,6 +1,6 @@
-"""The search over releases. It is pure: evidence goes in, and the next tests or the boundaries come out.
+"""The search over releases, as pure functions: evidence goes in, and the next tests come out.
 
-Releases are positions, oldest first. Each is of one kind or another, or can't be tested.
+A release is a position in a list, oldest first. Its kinds are the statuses that it has been seen to give.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ TRIES_IN_DOUBT = 8
 
 @dataclass(frozen=True)
 class Trial:
-    """What one process gave."""
+    """The result of one process."""
 
     status: Status
     symptom: str = ""
@@ -30,6 +30,8 @@ Evidence = Mapping[int, Sequence[Trial]]
 
 @dataclass(frozen=True)
 class Goal:
+    """What to search: the number of releases, the ends that the user named, and whether to test all."""
+
     count: int
     good: int | None = None
     bad: int | None = None
@@ -37,11 +39,12 @@ class Goal:
 
     @property
     def maps_all(self) -> bool:
+        """Whether every release is tested."""
         return self.everything or self.bad is None
 
 
 def kinds_of(trials: Sequence[Trial]) -> Kinds:
-    """Every way in which a release was seen to behave. Empty if it can't be tested."""
+    """Return every way in which a release was seen to behave. The set is empty if it can't be tested."""
     seen = {trial.status for trial in trials}
     if seen.intersection(UNTESTABLE):
         return frozenset()
@@ -49,11 +52,12 @@ def kinds_of(trials: Sequence[Trial]) -> Kinds:
 
 
 def is_flaky(kinds: Kinds) -> bool:
+    """Return whether a release both passed and failed."""
     return kinds > GOOD
 
 
 def next_tests(goal: Goal, evidence: Evidence) -> list[int]:
-    """The positions to test next, some of them perhaps again. Empty when the search is over."""
+    """Return the positions to test next, some perhaps again. The search ends when there are none."""
     ends = [end for end in (goal.good, goal.bad) if end is not None]
     if fresh := sorted(set(range(goal.count) if goal.maps_all else ends) - evidence.keys()):
         return fresh
@@ -72,13 +76,13 @@ def next_tests(goal: Goal, evidence: Evidence) -> list[int]:
 
 
 def wrong_ends(goal: Goal, evidence: Evidence) -> list[int]:
-    """Those that are not what they were said to be. A flaky release does for a bad one."""
+    """Return the ends that are not what the user said. A flaky release counts as a bad one."""
     wrong = [goal.good] if goal.good is not None and kinds_of(evidence[goal.good]) != GOOD else []
     return wrong + ([goal.bad] if goal.bad is not None and kinds_of(evidence[goal.bad]) <= GOOD else [])
 
 
 def boundaries(evidence: Evidence) -> list[tuple[int, int]]:
-    """Neighbours that never behaved alike, with only untestable releases between them."""
+    """Return the neighbours that never behaved alike, with only untestable releases between them."""
     seen = _testable(evidence)
     return [
         (before, after)
@@ -90,7 +94,7 @@ def boundaries(evidence: Evidence) -> list[tuple[int, int]]:
 
 
 def symptom_changes(evidence: Evidence) -> list[tuple[int, int]]:
-    """Neighbours of one status whose symptoms were never alike."""
+    """Return the neighbours that have the same status, and never had the same symptom."""
     seen = _testable(evidence)
     return [
         (before, after)
@@ -110,7 +114,7 @@ def _differ(first: Kinds, second: Kinds) -> bool:
 
 
 def _narrowing(seen: Mapping[int, Kinds], evidence: Evidence) -> Iterator[int]:
-    """In each gap, the middle of the longest untried stretch, which steps around what can't be tested."""
+    """Pick the middle of the longest untried stretch in each gap, which avoids untestable releases."""
     for before, after in pairwise(seen):
         if _differ(seen[before], seen[after]):
             tried = [position for position in range(before, after + 1) if position in evidence]
@@ -120,7 +124,7 @@ def _narrowing(seen: Mapping[int, Kinds], evidence: Evidence) -> Iterator[int]:
 
 
 def _widening(side: range, seen: Mapping[int, Kinds], evidence: Evidence) -> list[int]:
-    """Away from the bad release in doubling steps, so that a short-lived bug's near edge is found."""
+    """Move away from the bad release in doubling steps, so that a short-lived bug's near edge is found."""
     if any(seen.get(position) == GOOD for position in side):
         return []
     steps = [side[1 << power] for power in range((len(side) - 1).bit_length())]
@@ -129,6 +133,7 @@ def _widening(side: range, seen: Mapping[int, Kinds], evidence: Evidence) -> lis
 
 
 def _unconfirmed(seen: Mapping[int, Kinds], evidence: Evidence) -> list[int]:
+    """Return the releases at a boundary that have not been repeated often enough."""
     wanted = dict.fromkeys((end for pair in symptom_changes(evidence) for end in pair), TRIES_AT_BOUNDARY)
     tries = TRIES_IN_DOUBT if any(len(kinds) > 1 for kinds in seen.values()) else TRIES_AT_BOUNDARY
     for pair in pairwise(seen):
@@ -138,7 +143,7 @@ def _unconfirmed(seen: Mapping[int, Kinds], evidence: Evidence) -> list[int]:
 
 
 def _chance_explains(before: int, after: int, seen: Mapping[int, Kinds]) -> bool:
-    """Whether a release in the stretch on either side went both ways. A race's odds vary by release."""
+    """Return whether a nearby release went both ways, since the odds of a race vary by release."""
     for start, side in ((before, sorted(seen, reverse=True)), (after, sorted(seen))):
         for position in side[side.index(start) :]:
             if seen[position].isdisjoint(seen[start]):

@@ -1,4 +1,4 @@
-"""The changes of status from one run to another. Nothing is run here."""
+"""Finding the changes of status from one run to another. Nothing is run here."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, RAN_ON_DEVICE, UNTESTABLE
 from harness.investigate.bisection import symptom_of
 from harness.nightly.differences import between_cells, between_runs
-from harness.nightly.history import Past, series_of
+from harness.nightly.history import History, series_of
 from harness.report.machine_labels import grouped
 
 ORDER: tuple[ChangeKind, ...] = ("broke", "slower", "gone", "fixed", "faster", "changed", "new")
-OF_A_RACE = {"pass", "mismatch", "flaky"}
+FLAKY_OUTCOMES = {"pass", "mismatch", "flaky"}
 Stored = tuple[CellResult, Run]
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """A new cell, and the one that it was held against."""
+    """A new cell, and the earlier one that it was compared with."""
 
     cell: CellResult
     before: CellResult
@@ -31,12 +31,15 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The changes of status, and the pairs of cells whose speeds can be compared next."""
+
     diff: Diff
     pairings: list[Pairing]
 
 
-def compare_runs(old: Run, new: Run, past: Past) -> Comparison:
-    comparer = _Comparer(old, new, past)
+def compare_runs(old: Run, new: Run, history: History) -> Comparison:
+    """Compare each cell of `new` with its counterpart in `old` or, failing that, in `history`."""
+    comparer = _Comparer(old, new, history)
     changes = [change for cell in comparer.new_cells if (change := comparer.change_of(cell))]
     changes += comparer.departures()
     diff = Diff(
@@ -50,10 +53,12 @@ def compare_runs(old: Run, new: Run, past: Past) -> Comparison:
 
 
 def in_order(changes: Iterable[Change]) -> list[Change]:
+    """Sort changes for a report, with the regressions first."""
     return sorted(changes, key=lambda change: (not change.regression, ORDER.index(change.kind)))
 
 
 def change_for(kind: ChangeKind, cell: CellResult, before: CellResult | None, **facts: Any) -> Change:
+    """Build the record of a change to `cell`. `facts` sets the other fields."""
     named = (
         "case",
         "block",
@@ -74,12 +79,13 @@ def change_for(kind: ChangeKind, cell: CellResult, before: CellResult | None, **
 
 
 def may_be_chance(cell: CellResult) -> bool:
+    """Return whether a cell failed in a way that a busy machine or a race can cause."""
     return cell.status in ("flaky", "timeout") or cell.signal == "SIGKILL"
 
 
 class _Comparer:
-    def __init__(self, old: Run, new: Run, past: Past) -> None:
-        self._old, self._new, self._past = old, new, past
+    def __init__(self, old: Run, new: Run, history: History) -> None:
+        self._old, self._new, self._history = old, new, history
         self.new_cells, self._old_cells = list(new.cells), list(old.cells)
         self._tonight, self._last = _by_series(self.new_cells), _by_series(self._old_cells)
         self._working = {_device_of(cell) for cell in self.new_cells if _used_device(cell)}
@@ -87,6 +93,7 @@ class _Comparer:
         self.followed: list[tuple[CellResult, CellResult]] = []
 
     def change_of(self, cell: CellResult) -> Change | None:
+        """Return what changed for one cell of the new run, if anything did."""
         series = self._beside(cell, self._last)
         same = next((each for each in series if _is_same_release(each, cell)), None)
         replaced = [each for each in series if each.requested == cell.requested and not self._is_kept(each)]
@@ -94,7 +101,7 @@ class _Comparer:
             self.followed.append((follows, cell))
         if cell.status in UNTESTABLE:
             return self._untested(cell, follows, series)
-        found = self._yardstick(cell, same, replaced)
+        found = self._baseline(cell, same, replaced)
         if found is None:
             return change_for("changed" if same else "new", cell, same)
         before, run = found
@@ -106,7 +113,7 @@ class _Comparer:
         return change_for("changed", cell, same) if same.status in UNTESTABLE else None
 
     def departures(self) -> Iterator[Change]:
-        """A release that a newer one took over from has not gone anywhere."""
+        """Yield the cells that have left the matrix. A release that a newer one replaced has not left."""
         followed = {old.id for old, _ in self.followed} | {each.before.id for each in self.pairings}
         for cell in self._old_cells:
             if cell.id not in followed and not self._is_kept(cell) and not self._is_unlisted(cell):
@@ -116,12 +123,12 @@ class _Comparer:
         return any(_is_same_release(old, each) for each in self._beside(old, self._tonight))
 
     def _is_unlisted(self, old: CellResult) -> bool:
-        """Its range could not be resolved tonight, which that cell says."""
+        """Return whether the cell's range could not be resolved tonight, which another cell reports."""
         tonight = self._beside(old, self._tonight)
         return any(each.version is None and each.requested == old.requested for each in tonight)
 
     def _beside(self, cell: CellResult, run: dict[tuple[str, ...], list[CellResult]]) -> list[CellResult]:
-        """Its series in one of the runs. Where machines ran it side by side, on the likest of them."""
+        """Return the cell's series in one run. If several machines ran it, take the most similar one's."""
         series = run.get(series_of(cell), [])
         both = (self._last.get(series_of(cell), []), self._tonight.get(series_of(cell), []))
         if not any(_is_side_by_side(each) for each in both):
@@ -132,16 +139,17 @@ class _Comparer:
         return []
 
     def _earlier(self, cell: CellResult) -> Iterator[Stored]:
-        """Its series in the old run and in those before it, newest first."""
+        """Yield the cell's series in the old run and in the runs before it, newest first."""
         yield from ((each, self._old) for each in self._beside(cell, self._last))
         is_alone = not _is_side_by_side(self._tonight[series_of(cell)])
         yield from (
-            each for each in self._past.of_series(cell) if is_alone or each[0].machine == cell.machine
+            each for each in self._history.of_series(cell) if is_alone or each[0].machine == cell.machine
         )
 
     def _untested(
         self, cell: CellResult, follows: CellResult | None, series: list[CellResult]
     ) -> Change | None:
+        """Return the change for a cell that has no verdict tonight. A device that is gone is a regression."""
         if cell.stage == "device" and _device_of(cell) not in self._working:
             ran = next(filter(_used_device, series), None)
             telling = (
@@ -153,10 +161,10 @@ class _Comparer:
             return change_for("new", cell, None)
         return None if follows.status == cell.status else change_for("changed", cell, follows)
 
-    def _yardstick(
+    def _baseline(
         self, cell: CellResult, same: CellResult | None, replaced: list[CellResult]
     ) -> Stored | None:
-        """Its own last verdict; or, for a new release, that of the one before."""
+        """Find the cell to compare with: its own last verdict or, for a new release, the previous one's."""
         if same is not None and _can_judge(same, cell):
             return self._steady((same, self._old), cell)
         known = list(self._earlier(cell))
@@ -172,10 +180,10 @@ class _Comparer:
         return self._steady(max(older, key=lambda each: _order(each[0])), cell) if older else None
 
     def _steady(self, found: Stored, cell: CellResult) -> Stored:
-        """One bad night of a release that passes must not hide a real failure after it."""
-        if cell.status == found[0].status and not self._past.was_chance(*found):
+        """Look past a failure that was chance, so that one bad night does not hide a real failure."""
+        if cell.status == found[0].status and not self._history.was_chance(*found):
             return found
-        if may_be_chance(found[0]) or self._past.was_chance(*found):
+        if may_be_chance(found[0]) or self._history.was_chance(*found):
             own = (each for each in self._earlier(cell) if _is_same_release(each[0], found[0]))
             for each in own:
                 if each[0].status == "pass":
@@ -183,26 +191,27 @@ class _Comparer:
                 if (
                     each[0].status not in UNTESTABLE
                     and each[0] is not found[0]
-                    and not self._past.was_chance(*each)
+                    and not self._history.was_chance(*each)
                 ):
                     break
         return found
 
     def _transition(self, before: CellResult, run: Run, cell: CellResult) -> Change | None:
+        """Classify the step from `before` to `cell`. A flaky release may flip without a report."""
         if (before.status, symptom_of(before)) == (cell.status, symptom_of(cell)):
             return None
         differences = between_cells(before, run, cell, self._new)
         is_same = _is_same_release(before, cell)
-        is_by_night_alone = is_same and not differences
-        if is_by_night_alone and before.status == cell.status:
+        is_same_setup = is_same and not differences
+        if is_same_setup and before.status == cell.status:
             return None
-        if {before.status, cell.status} <= OF_A_RACE and self._was_seen_flaky(before, cell):
+        if {before.status, cell.status} <= FLAKY_OUTCOMES and self._was_seen_flaky(before, cell):
             if is_same or (before.status, cell.status) == ("pass", "flaky"):
-                is_silent = is_by_night_alone or (is_same and "mismatch" not in (before.status, cell.status))
+                is_silent = is_same_setup or (is_same and "mismatch" not in (before.status, cell.status))
                 return None if is_silent else change_for("changed", cell, before, differences=differences)
-        elif self._past.was_chance(cell, self._new):
+        elif self._history.was_chance(cell, self._new):
             return change_for("changed", cell, before, differences=differences, by_chance=True)
-        elif is_by_night_alone and may_be_chance(cell):
+        elif is_same_setup and may_be_chance(cell):
             return change_for("changed", cell, before)
         if cell.status == "pass":
             return change_for("fixed", cell, before, differences=differences)
@@ -211,7 +220,7 @@ class _Comparer:
         return change_for("changed", cell, before, differences=differences)
 
     def _was_seen_flaky(self, before: CellResult, cell: CellResult) -> bool:
-        """Then being right one night and wrong the next is what that release does."""
+        """Return whether the release has been `flaky`, so that it may pass one night and fail the next."""
         earlier = (each for each, _ in self._earlier(cell) if _is_same_release(each, before))
         return before.status == "flaky" or any(each.status == "flaky" for each in earlier)
 
@@ -239,7 +248,7 @@ def _is_same_release(first: CellResult, second: CellResult) -> bool:
 
 
 def _can_judge(before: CellResult, cell: CellResult) -> bool:
-    """With no reference, it is still known that it ran."""
+    """Return whether `before` is a baseline for `cell`. An unjudged cell still shows that it once ran."""
     stopped_running = cell.status in (FAILURES - RAN_ON_DEVICE) | {"unsupported"}
     return before.status not in UNTESTABLE or (
         before.status == "unjudged" and before.runs > 0 and stopped_running

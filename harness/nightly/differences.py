@@ -1,4 +1,4 @@
-"""What differed between two runs, other than their results."""
+"""Finding what differed between two runs besides their results: software, machines and models."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Facts = Mapping[str, str | None]
 
 
 def software_of(cell: CellResult) -> Facts:
-    """What can be set up again, beside another release."""
+    """Return the facts about a cell's software, which can be set up again beside another release."""
     facts: dict[str, str | None] = {"settings": json.dumps(cell.settings, sort_keys=True, ensure_ascii=False)}
     if (found := cell.environment) is not None:
         facts |= {"Python": found.python, "build": found.framework_build, "image digest": found.image_digest}
@@ -21,6 +21,7 @@ def software_of(cell: CellResult) -> Facts:
 
 
 def machine_facts(cell: CellResult, run: Run) -> Facts:
+    """Return the facts about the machine that ran a cell."""
     host = run.machine_of(cell)
     return {
         "CPU": host.cpu,
@@ -35,17 +36,20 @@ def machine_facts(cell: CellResult, run: Run) -> Facts:
 
 
 def case_facts(case: str, run: Run) -> Facts:
+    """Return the hashes of a case's files."""
     info = run.header.cases.get(case)
     return {f"{part} of {case}": digest for part, digest in (info.hashes if info else {}).items()}
 
 
 def differences(old: Facts, new: Facts, scope: str = "") -> Iterator[Difference]:
+    """Yield the facts that differ. `scope` is added to the name of each."""
     for what in dict.fromkeys([*old, *new]):
         if old.get(what) != new.get(what):
             yield Difference(what=what + scope, old=old.get(what), new=new.get(what))
 
 
 def between_cells(old: CellResult, old_run: Run, new: CellResult, new_run: Run) -> list[Difference]:
+    """List everything that differed for two cells."""
     found = [
         *(differences(software_of(old), software_of(new)) if old.environment and new.environment else ()),
         *differences(machine_facts(old, old_run), machine_facts(new, new_run)),
@@ -61,7 +65,7 @@ def between_cells(old: CellResult, old_run: Run, new: CellResult, new_run: Run) 
 
 
 def between_runs(pairs: list[tuple[CellResult, CellResult]], old_run: Run, new_run: Run) -> list[Difference]:
-    """`pairs` has each new cell with the old one that it follows. Each difference is listed once."""
+    """List each difference once. `pairs` holds each old cell with the new one that follows it."""
     found: dict[Difference, None] = {}
     for old, new in pairs:
         found |= dict.fromkeys(differences(machine_facts(old, old_run), machine_facts(new, new_run)))

@@ -1,4 +1,4 @@
-"""The runs before the old one. They stand in where it could not judge a series."""
+"""The runs before the old one. They stand in for it where it could not judge a series."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from harness.store.history import NIGHT_FILE
 from harness.store.reader import StoredCells, read_header, stored_cell
 
 
-class Past:
+class History:
+    """Earlier runs, which are read only when they are asked for."""
+
     def __init__(self, folders: Iterable[Path] = ()) -> None:
-        """Newest first."""
+        """`folders` has the newest run first."""
         self._folders = folders
         self._chances: dict[str, set[str | None]] = {}
 
@@ -31,6 +33,7 @@ class Past:
         return [sorted(run.header.planned) for run in self._runs]
 
     def of_series(self, cell: CellResult) -> Iterator[tuple[CellResult, Run]]:
+        """Yield each earlier cell of this cell's series, with its run."""
         start, end = f"{cell.case}/{cell.block}/", f"/{cell.device}/{cell.config}"
         for run, identities in zip(self._runs, self._identities, strict=True):
             for identity in identities[
@@ -41,7 +44,7 @@ class Past:
                     yield found, run
 
     def was_chance(self, cell: CellResult, run: Run) -> bool:
-        """Whether that night ran it again, and it passed."""
+        """Return whether that night ran the failed cell again, and it passed."""
         if run.folder not in self._chances:
             try:
                 changes = Diff.model_validate_json(Path(run.folder, NIGHT_FILE).read_bytes()).changes
@@ -52,5 +55,5 @@ class Past:
 
 
 def series_of(cell: CellResult) -> tuple[str, ...]:
-    """Without the machine's key, which a new driver changes."""
+    """Identify a cell's series across runs. The machine's key is left out, since a new driver changes it."""
     return cell.case, cell.block, cell.device, cell.config

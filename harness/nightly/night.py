@@ -1,10 +1,10 @@
-"""One night: run, compare, look into what broke, write the reports, and tell."""
+"""What follows a nightly run: comparing it, looking into what broke, writing reports and notifying."""
 
 from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -16,12 +16,12 @@ from harness.domain.results import Run
 from harness.errors import BadInput, Location
 from harness.files import lock, try_lock, write_atomically
 from harness.nightly.comparing import compare_runs
-from harness.nightly.history import Past
+from harness.nightly.history import History
 from harness.nightly.recheck import follow_up
+from harness.nightly.rerun import Reopener
 from harness.nightly.retention import prune
 from harness.nightly.speeds import with_speeds
 from harness.nightly.webhook import Webhook
-from harness.nightly.workbench import Workbench
 from harness.report.changes import is_news
 from harness.report.diffs import diff_json, summary_page
 from harness.report.html.page import html_page
@@ -31,6 +31,8 @@ from harness.store.history import MOST_NIGHTS, NIGHT_FILE, Warn, earlier_folders
 
 @dataclass(frozen=True)
 class NightOptions:
+    """The options of `infermatrix nightly` that apply after the run."""
+
     out: Path
     keep: int
     bisect: bool
@@ -39,8 +41,8 @@ class NightOptions:
 
 
 @contextmanager
-def taking_turns(results: Path, out: Path, progress: Progress) -> Iterator[None]:
-    """The later of two overlapping runs waits, and so has the earlier for its baseline."""
+def nightly_lock(results: Path, out: Path, progress: Progress) -> Iterator[None]:
+    """Check that the folders can be written, and wait for any other night, which becomes the baseline."""
     for folder, flag in ((results, "--results"), (out, "--out")):
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -55,16 +57,16 @@ def taking_turns(results: Path, out: Path, progress: Progress) -> Iterator[None]
         yield
 
 
-def review(run: Run, workbench: Workbench, options: NightOptions) -> Diff:
-    progress, folder = workbench.progress, Path(run.folder)
-    warn = cache(progress.warn)
-    baseline, past = _baseline(run, warn)
+def review(run: Run, reopen: Reopener, options: NightOptions, progress: Progress) -> Diff:
+    """Compare a run with the last night, write its reports, call the webhook, and remove old nights."""
+    folder, warn = Path(run.folder), cache(progress.warn)
+    baseline, history = _baseline(run, warn)
     if baseline is None:
         diff = Diff(old=None, new=run.folder, changes=[], fixed_known=run.header.fixed_known)
     else:
-        comparison = compare_runs(baseline, run, past)
-        diff = with_speeds(comparison, run, lambda: nullcontext(workbench), options.time_budget_s)
-        diff = follow_up(diff, run, workbench, options.bisect)
+        comparison = compare_runs(baseline, run, history)
+        diff = with_speeds(comparison, run, reopen, options.time_budget_s)
+        diff = follow_up(diff, run, reopen, options.bisect)
     reports = {
         "report.html": html_page(run, history_of(run, warn), diff),
         "junit.xml": junit_xml(run, diff),
@@ -85,10 +87,10 @@ def review(run: Run, workbench: Workbench, options: NightOptions) -> Diff:
     return diff
 
 
-def _baseline(run: Run, warn: Warn) -> tuple[Run | None, Past]:
-    """The last whole night. Before there is one, the last run by hand, which may have had only some cells."""
+def _baseline(run: Run, warn: Warn) -> tuple[Run | None, History]:
+    """Return the last whole night or, before there is one, the last run that was started by hand."""
     for nights_only in (True, False):
         folders = earlier_folders(run, warn, nights_only)
         if found := next(whole_runs(folders, warn), None):
-            return found, Past(islice(folders, MOST_NIGHTS))
-    return None, Past()
+            return found, History(islice(folders, MOST_NIGHTS))
+    return None, History()

@@ -1,4 +1,4 @@
-"""Looking into each new regression: is it real, and which release brought it?"""
+"""Looking into each new regression, to see whether it is real and which release brought it."""
 
 from __future__ import annotations
 
@@ -8,20 +8,21 @@ from harness import versions
 from harness.domain.changes import Change, Diff
 from harness.domain.results import Run
 from harness.errors import BadInput, Unavailable
-from harness.investigate.bench import Bench
 from harness.investigate.bisection import bisect_releases
+from harness.investigate.investigation import Investigation
 from harness.investigate.latency_bisection import bisect_speed
 from harness.investigate.releases import ReleaseList
 from harness.nightly.comparing import in_order
-from harness.nightly.workbench import Workbench, as_it_was
+from harness.nightly.rerun import Reopener, as_it_was
 from harness.store.reader import read_cell
 
 RETRIES = 3
 MOST_FOLLOWED = 10
-MISHAPS = ("error", "crash", "timeout")
+TRANSIENT = ("error", "crash", "timeout")
 
 
-def follow_up(diff: Diff, run: Run, workbench: Workbench, will_bisect: bool) -> Diff:
+def follow_up(diff: Diff, run: Run, reopen: Reopener, will_bisect: bool) -> Diff:
+    """Run again the failures that may be chance, and bisect the regressions between two releases."""
     changes, notes, followed = [], list(diff.notes), 0
     for change in diff.changes:
         is_between = will_bisect and change.regression and _is_between_releases(change)
@@ -29,7 +30,7 @@ def follow_up(diff: Diff, run: Run, workbench: Workbench, will_bisect: bool) -> 
             followed += 1
             try:
                 if followed <= MOST_FOLLOWED:
-                    change, note = _followed(change, change.id, run, workbench)
+                    change, note = _followed(change, change.id, run, reopen)
                     notes += [note] if note else []
             except (BadInput, Unavailable) as error:
                 notes.append(f"{change.id} could not be looked into: {error.cause}.")
@@ -40,10 +41,10 @@ def follow_up(diff: Diff, run: Run, workbench: Workbench, will_bisect: bool) -> 
 
 
 def _is_worth_a_retry(change: Change) -> bool:
-    """Wrong values that come with something new are a finding, even if they come only now and then."""
+    """Return whether a failure may be chance. Wrong values after a change always count, even if rare."""
     if change.version != change.old_version or change.was != "pass" or change.known:
         return False
-    return change.now in MISHAPS or (
+    return change.now in TRANSIENT or (
         change.now == "mismatch" and change.regression and not change.differences
     )
 
@@ -57,35 +58,39 @@ def _is_between_releases(change: Change) -> bool:
     return change.kind in ("broke", "slower") and are_releases and change.version != change.old_version
 
 
-def _followed(change: Change, identity: str, run: Run, workbench: Workbench) -> tuple[Change, str | None]:
+def _followed(change: Change, identity: str, run: Run, reopen: Reopener) -> tuple[Change, str | None]:
     stored = read_cell(Path(run.folder), identity)
-    with workbench.bench_for(stored, run) as bench:
+    with reopen(stored) as investigation:
         if _is_between_releases(change):
-            return _bisected(change, bench)
-        cell = as_it_was(stored, stored, bench) if stored.environment else bench.series.cell(stored.requested)
-        if any(bench.check(cell).status == "pass" for _ in range(RETRIES)):
+            return _bisected(change, investigation)
+        cell = (
+            as_it_was(stored, stored, investigation)
+            if stored.environment
+            else investigation.series.cell(stored.requested)
+        )
+        if any(investigation.check(cell).status == "pass" for _ in range(RETRIES)):
             return _as_chance(change), None
         return change.model_copy(update={"kind": "broke", "regression": True}), None
 
 
-def _bisected(change: Change, bench: Bench) -> tuple[Change, str | None]:
-    if bench.series.holds_one_release:
+def _bisected(change: Change, investigation: Investigation) -> tuple[Change, str | None]:
+    if investigation.series.holds_one_release:
         return change, None
-    timeline = ReleaseList(bench.series, bench.backend.engine)
+    timeline = ReleaseList(investigation.series, investigation.backend.engine)
     good, bad = timeline.find(str(change.old_version), "--good"), timeline.find(str(change.version), "--bad")
     if good == bad:
         return change, None
-    bench.references.trusted = bench.series.cell(good)
+    investigation.session.references.trusted = investigation.series.cell(good)
     entries = timeline.entries([good, bad])
     if change.kind == "broke":
-        found = bisect_releases(bench, bench.series, entries, good, bad, everything=False)
+        found = bisect_releases(investigation, investigation.series, entries, good, bad, everything=False)
     elif abs((names := [each.version for each in entries]).index(good) - names.index(bad)) > 1:
-        found = bisect_speed(bench, entries, good, bad, False, None)
+        found = bisect_speed(investigation, entries, good, bad, False, None)
     else:
         return change, None
     # The search's first test may be tonight's own cell.
     seen = next((each.seen for each in found.releases if each.version == bad), [])
-    if change.now in MISHAPS and seen[1:] and set(seen[1:]) == {"pass"}:
+    if change.now in TRANSIENT and seen[1:] and set(seen[1:]) == {"pass"}:
         return _as_chance(change), None
     note = None
     if good in found.wrong_ends or good in found.flaky:

@@ -1,4 +1,4 @@
-"""Bounding the disk that nightly runs take. A run that was started by hand is never touched."""
+"""Limiting the disk space that nightly runs take. A run that was started by hand is never touched."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from harness.errors import BadInput
 from harness.store.history import is_complete, is_same_source
 from harness.store.reader import read_header, read_run, run_folders
 
-DOOMED = ".removing"
+TRASH = ".removing"
 
 
 def prune(tonight: Run, keep: int) -> None:
-    """Keeps the newest complete nights of this source. The caller holds the lock on them."""
+    """Remove all but the newest `keep` complete nights of this source. The caller holds the nightly lock."""
     results, kept, has_verdicts = Path(tonight.folder).parent, 0, False
     for folder in run_folders(results):
         try:
@@ -29,10 +29,10 @@ def prune(tonight: Run, keep: int) -> None:
         if is_needed or (is_complete(folder, header) and (kept < keep or folder == Path(tonight.folder))):
             kept += 1
         else:
-            # Moved aside first, so that a kill leaves no half of a run.
-            (results / DOOMED).mkdir(exist_ok=True)
-            folder.rename(results / DOOMED / folder.name)
-    shutil.rmtree(results / DOOMED, ignore_errors=True)
+            # It is moved aside first, so that a kill leaves no half of a run.
+            (results / TRASH).mkdir(exist_ok=True)
+            folder.rename(results / TRASH / folder.name)
+    shutil.rmtree(results / TRASH, ignore_errors=True)
 
 
 def _judged_something(folder: Path) -> bool:

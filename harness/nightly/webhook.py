@@ -1,8 +1,7 @@
-"""Telling a webhook what changed."""
+"""Posting a night's changes to a webhook."""
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,19 +12,21 @@ from harness.errors import BadInput, Location
 from harness.report.changes import headline, news
 from harness.report.text import shortened
 
-PAUSES_S = (0.0, 1.0, 3.0)
-"""Before each try."""
-TRY_AGAIN = (408, 429, 500, 502, 503, 504)
+RETRIES, BACKOFF_S = 2, 1.5
+RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 MOST_LINES, MOST_CHANGES, LINE_LIMIT = 15, 200, 500
 
 
 @dataclass(frozen=True)
 class Webhook:
+    """Where to post, and in which `style`: json or slack."""
+
     url: str
     style: str
     timeout_s: float
 
     def check(self) -> None:
+        """Raise BadInput if the URL is not one that can be posted to."""
         try:
             parts = urlsplit(self.url)
             is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -37,25 +38,32 @@ class Webhook:
             )
 
     def send(self, diff: Diff, source: str) -> str | None:
-        """Why it failed, if it did. Never with the URL, which is a secret."""
+        """Post the changes. Return why that failed, if it did, without the URL, which is a secret."""
         import requests
+        from requests.adapters import HTTPAdapter
+        from urllib3 import Retry
 
-        body, problem = _body(diff, source, self.style), None
-        for pause_s in PAUSES_S:
-            time.sleep(pause_s)
+        retry = Retry(
+            RETRIES,
+            allowed_methods=None,
+            status_forcelist=RETRIED_STATUSES,
+            backoff_factor=BACKOFF_S,
+            raise_on_status=False,
+            # A server could otherwise hold the night up for as long as it likes.
+            respect_retry_after_header=False,
+        )
+        body = _body(diff, source, self.style)
+        with requests.Session() as session:
+            session.mount(f"{urlsplit(self.url).scheme}://", HTTPAdapter(max_retries=retry))
             try:
-                # Streamed, so that the reply's body is not waited for.
-                with requests.post(
+                # The reply is streamed, so that its body is not waited for.
+                with session.post(
                     self.url, json=body, timeout=self.timeout_s, allow_redirects=False, stream=True
                 ) as reply:
-                    status = reply.status_code
+                    return None if 200 <= reply.status_code < 300 else f"HTTP {reply.status_code}"
             except (requests.RequestException, ValueError) as error:
-                problem = type(error).__name__
-                continue
-            problem = None if 200 <= status < 300 else f"HTTP {status}"
-            if status not in TRY_AGAIN:
-                break
-        return problem
+                # After the last try, the cause lies inside urllib3's MaxRetryError.
+                return type(getattr(next(iter(error.args), None), "reason", error)).__name__
 
 
 def _body(diff: Diff, source: str, style: str) -> dict[str, Any]:

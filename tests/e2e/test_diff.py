@@ -9,7 +9,7 @@ from virtual_clock import clocked
 
 from harness.domain.results import CaseInfo, EnvironmentInfo, Gpu, Latency
 from harness.nightly.comparing import compare_runs
-from harness.nightly.history import Past
+from harness.nightly.history import History
 from harness.nightly.speeds import with_speeds
 from harness.report.diffs import render_diff
 from harness.store.writer import RunWriter
@@ -23,7 +23,7 @@ def cells(text, **fields):
 
 
 def changes(old, new, past=None):
-    diff = compare_runs(made_run(old), made_run(new), past or Past()).diff
+    diff = compare_runs(made_run(old), made_run(new), past or History()).diff
     return [(each.kind, each.old_version, each.version, each.regression) for each in diff.changes]
 
 
@@ -31,7 +31,7 @@ def stored(night, folder):
     with closing(RunWriter(folder, made_run(night).header)) as writer:
         for cell in night:
             writer.add(cell, {})
-    return Past([folder])
+    return History([folder])
 
 
 def environment(**packages):
@@ -133,7 +133,7 @@ def test_what_else_differed_is_listed_as_plain_text():
     new = made_run(
         cells("1.0:error", environment=environment(numpy="2"), message=hostile), cases=changed, host=card
     )
-    diff = compare_runs(old, new, Past()).diff
+    diff = compare_runs(old, new, History()).diff
     assert {each.what for each in diff.changes[0].differences} == {
         "package numpy",
         "CPU",
@@ -151,10 +151,10 @@ def test_timings_of_two_nights_are_no_evidence():
         latency = Latency(median_ms=milliseconds, p90_ms=milliseconds, samples=9)
         return made_run(cells("1.0:pass", latency=latency, environment=environment()))
 
-    def never():
+    def never(cell):
         raise AssertionError("there is nothing to run side by side")
 
-    assert with_speeds(compare_runs(night(1), night(9), Past()), night(9), never, None).changes == []
+    assert with_speeds(compare_runs(night(1), night(9), History()), night(9), never, None).changes == []
 
 
 def test_a_change_of_speed_counts_only_if_it_shows_side_by_side(project):

@@ -11,7 +11,7 @@ from project import case, control
 from virtual_clock import clocked
 
 from harness.domain.results import Latency
-from harness.engine.benchmark import MOST_ROUNDS, race
+from harness.engine.benchmark import MOST_ROUNDS, run_rounds
 from harness.judge.speed import compare_speed
 from harness.report.speed import speed_findings
 from harness.worker.timing import time_model
@@ -25,14 +25,14 @@ NOISES = {
 
 
 class Simulated:
-    problem, is_sound, place, last_lap_s = None, True, "here", 0.0
+    problem, is_comparable, host, last_round_s = None, True, "here", 0.0
 
     def __init__(self, draw):
         self.draw, self.medians_ms = draw, []
-        self.laps, self.cell = self.medians_ms, made_cell()
-        self.station = SimpleNamespace(rest=lambda: None)
+        self.rounds, self.cell = self.medians_ms, made_cell()
+        self.executor = SimpleNamespace(stop_idle=lambda: None)
 
-    def lap(self, sampling_s):
+    def run_round(self, sampling_s):
         self.medians_ms.append(self.draw())
 
 
@@ -40,8 +40,8 @@ def verdicts(noise, factor, times):
     random, found = np.random.RandomState(0), Counter()
     for _ in range(times):
         own, other = Simulated(lambda: factor * noise(random)), Simulated(lambda: noise(random))
-        race([own, other], [(own, other)].copy, 1e6, lambda text: None)
-        assert len(own.laps) == len(other.laps) <= MOST_ROUNDS
+        run_rounds([own, other], lambda both: [tuple(both)], 1e6, lambda text: None)
+        assert len(own.rounds) == len(other.rounds) <= MOST_ROUNDS
         found[compare_speed(own.medians_ms, other.medians_ms, "").verdict] += 1
     return found
 

@@ -173,11 +173,11 @@ def test_a_failure_that_does_not_come_again_is_no_regression(project):
         ([503, 200], 2, None),
         ([500] * 9, 3, "HTTP 500"),
         ([404], 1, "HTTP 404"),
-        ([None] * 9, 3, "ReadTimeout"),
+        ([None] * 9, 3, "ReadTimeoutError"),
     ],
 )
 def test_a_webhook_is_tried_a_bounded_number_of_times(hook, monkeypatch, replies, tries, problem):
-    monkeypatch.setattr(webhook, "PAUSES_S", (0, 0, 0))
+    monkeypatch.setattr(webhook, "BACKOFF_S", 0)
     hook.replies = list(replies)
     sender = webhook.Webhook(hook.url, "slack", 0.2 if None in replies else 60)
     assert sender.send(Diff(old="a", new="b", changes=[]), "<!channel>") == problem

@@ -1,1 +1,1 @@
-"""Running cells on the workers of a Dask cluster. They measure, and the client judges and stores."""
+"""Running cells on a fleet of Dask workers. The workers measure, and the client judges and stores."""

@@ -1,4 +1,4 @@
-"""A lab whose stations are on the workers of a fleet."""
+"""The backend whose executors are on the workers of a Dask cluster."""
 
 from __future__ import annotations
 
@@ -13,35 +13,38 @@ from harness.domain.results import HostInfo
 from harness.envs.cache import Cache
 from harness.envs.index_settings import user_indexes
 from harness.errors import Aborted, Unavailable
-from harness.execution.base import Executor
+from harness.execution.base import Backend, Executor
 from harness.execution.dask.cluster import Cluster, Node, Requirements
 from harness.execution.dask.connection import Address, Connection, WorkerLost
 from harness.execution.dask.executor import RemoteExecutor, WorkerClient
 from harness.execution.dask.packed_spec import PackedSpec
 from harness.execution.dask.transfer import Packer
 from harness.execution.keyed_cache import KeyedCache
-from harness.execution.local import Backend
 from harness.frameworks import FRAMEWORKS
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """An environment, and the workers that may run it. Each assignment gets one executor."""
+
     spec: EnvironmentSpec
     requirements: Requirements
     kind: str | None = None
     may_change_kind: bool = True
     worker: Node | None = None
-    """For timing, which must not move."""
+    """The worker that it must stay on. Timing sets this."""
 
 
 class DaskBackend(Backend):
+    """Spreads cells over the kinds of machine in a cluster. Workers with the same hardware are one kind."""
+
     def __init__(
         self, address: Address, cache: Cache, scratch: Path, host: HostInfo, progress: Progress
     ) -> None:
         super().__init__(cache, scratch, host, progress)
         self._say = progress.say
         self._indexes = user_indexes()
-        self._posted: KeyedCache[Assignment, RemoteExecutor] = KeyedCache(self._post)
+        self._executors: KeyedCache[Assignment, RemoteExecutor] = KeyedCache(self._open)
         self._remote: list[RemoteExecutor] = []
         self._kinds: dict[tuple[str, str], str | None] = {}
         self._kind_of: dict[EnvironmentSpec, str | None] = {}
@@ -61,27 +64,27 @@ class DaskBackend(Backend):
     def refresh_images(self) -> None:
         self._client.pulls_afresh = True
 
-    def spread(self, plan: Plan) -> Plan:
+    def assign_all(self, plan: Plan) -> Plan:
         sizes = Counter(cell.block for cell in plan.cells)
         required: dict[str, dict[Requirements, None]] = {block: {} for block in sizes}
         for cell in plan.cells:
             required[cell.block][Requirements.of(cell)] = None
         for block, size in sizes.most_common():
             self._choose_kind((block, ""), list(required[block]), size)
-        cells = [each for cell in plan.cells for each in self._on_each_kind(cell) or [self.placed(cell)]]
+        cells = [each for cell in plan.cells for each in self._on_each_kind(cell) or [self.assign(cell)]]
         shares = Counter((cell.environment, cell.machine, Requirements.of(cell)) for cell in cells)
         for (spec, kind, requirements), size in shares.most_common():
             self._kind_of.setdefault(spec, kind)
-            self._cluster.home((spec, kind), requirements, kind, size)
+            self._cluster.node_for((spec, kind), requirements, kind, size)
         return replace(plan, cells=tuple(cells))
 
-    def placed(self, cell: Cell) -> Cell:
-        """A series stays on one kind of machine, or a release would be blamed for a machine's fault."""
+    def assign(self, cell: Cell) -> Cell:
+        """Keep a series on one kind of machine, or a release would be blamed for a machine's fault."""
         if cell.machine in self.machines:
             return cell
         requirements = Requirements.of(cell)
         kind = self._choose_kind((cell.block, ""), [requirements], 1)
-        if not self._cluster.able(requirements, kind):
+        if not self._cluster.capable(requirements, kind):
             kind = self._choose_kind((cell.block, cell.device), [requirements], 1)
         return replace(cell, machine=kind, on_each_hardware=False)
 
@@ -90,23 +93,20 @@ class DaskBackend(Backend):
         self._cluster.await_replacement(requirements, None)
         return self._cluster.why_none(requirements)
 
-    def host_of(self, cell: Cell) -> HostInfo:
-        return self.machines.get(cell.machine or "", self.host)
-
     def build(self, cell: Cell) -> None:
         with suppress(Unavailable, WorkerLost):
-            node, packer = self._home(_assignment(cell)), Packer()
+            node, packer = self._node_for(_assignment(cell)), Packer()
             packed = PackedSpec.of(cell.environment, self._indexes, packer)
             self._say(f"preparing {cell.package} {cell.version or cell.requested} on {node}")
             self._client.request(node, "build", packed, files=packer.sources)
 
     def executor(self, spec: EnvironmentSpec) -> Executor:
-        """On the kind that runs the cells, or a fault of another machine would become their reference."""
+        """Use the kind that runs the cells, or another machine's fault would become their reference."""
         kind = self._kind_of.get(spec) or next(iter(self._kinds.values()), None)
-        return self._posted(Assignment(spec, Requirements.of_environment(spec), kind))
+        return self._executors(Assignment(spec, Requirements.of_environment(spec), kind))
 
-    def named(self, executor: Executor) -> str:
-        name = super().named(executor)
+    def describe(self, executor: Executor) -> str:
+        name = super().describe(executor)
         return (
             f"{name} ({executor.host.cpu})"
             if len({each.cpu for each in self.machines.values()}) > 1
@@ -114,15 +114,17 @@ class DaskBackend(Backend):
         )
 
     def executor_for(self, cell: Cell) -> Executor:
-        return self._posted(_assignment(cell))
+        return self._executors(_assignment(cell))
 
     def timing_executor(self, cell: Cell) -> Executor:
         assignment = _assignment(cell)
-        timer = self._cluster.home(("timing", cell.machine), assignment.requirements, cell.machine, 0)
-        return self._posted(replace(assignment, worker=timer or self._home(assignment)))
+        timing_node = self._cluster.node_for(
+            ("timing", cell.machine), assignment.requirements, cell.machine, 0
+        )
+        return self._executors(replace(assignment, worker=timing_node or self._node_for(assignment)))
 
-    def rest_after(self, cell: Cell) -> None:
-        if executor := self._posted.peek(_assignment(cell)):
+    def stop_idle_for(self, cell: Cell) -> None:
+        if executor := self._executors.peek(_assignment(cell)):
             executor.stop_idle()
 
     def stop_idle(self) -> None:
@@ -134,30 +136,29 @@ class DaskBackend(Backend):
         self._remote.clear()
         with suppress(Aborted):
             if self._cluster.nodes:
-                self._client.dismiss(self._cluster.nodes)
+                self._client.close_service(self._cluster.nodes)
         self._connection.close()
         super().close()
 
     def _on_each_kind(self, cell: Cell) -> list[Cell]:
-        able = self._cluster.able(Requirements.of(cell)) if cell.on_each_hardware else []
-        return [replace(cell, machine=kind) for kind in sorted({each.kind for each in able})]
+        capable = self._cluster.capable(Requirements.of(cell)) if cell.on_each_hardware else []
+        return [replace(cell, machine=kind) for kind in sorted({each.kind for each in capable})]
 
     def _choose_kind(self, key: tuple[str, str], required: list[Requirements], size: int) -> str | None:
-        """The one that serves the most, so that a GPU is timed beside its CPU; then the least busy."""
+        """Choose the kind that serves the most, so that a GPU is timed beside its CPU, then the idlest."""
 
-        def demerit(kind: str) -> tuple[int, float]:
-            threads = sum(each.threads for each in self._cluster.able(Requirements(), kind))
-            return sum(not self._cluster.able(requirements, kind) for requirements in required), self._load[
-                kind
-            ] / threads
+        def cost(kind: str) -> tuple[int, float]:
+            threads = sum(each.threads for each in self._cluster.capable(Requirements(), kind))
+            unserved = sum(not self._cluster.capable(each, kind) for each in required)
+            return unserved, self._load[kind] / threads
 
         if key not in self._kinds:
             kinds = sorted({each.kind for each in self._cluster.nodes})
-            self._kinds[key] = min(kinds, key=demerit, default=None)
+            self._kinds[key] = min(kinds, key=cost, default=None)
             self._load[self._kinds[key] or ""] += size
         return self._kinds[key]
 
-    def _home(self, assignment: Assignment) -> Node:
+    def _node_for(self, assignment: Assignment) -> Node:
         if assignment.worker is not None:
             if assignment.worker not in self._cluster.nodes:
                 raise Unavailable(f"the worker {assignment.worker} was lost")
@@ -165,19 +166,19 @@ class DaskBackend(Backend):
         self._cluster.await_replacement(assignment.requirements, assignment.kind)
         may_change_kind = assignment.may_change_kind and (self.may_change_machines or not self._cluster.lost)
         for kind in (assignment.kind, None) if may_change_kind else (assignment.kind,):
-            if node := self._cluster.home((assignment.spec, kind), assignment.requirements, kind):
+            if node := self._cluster.node_for((assignment.spec, kind), assignment.requirements, kind):
                 return node
         raise Unavailable(
             self._cluster.why_none(assignment.requirements) or "the last worker with this hardware was lost"
         )
 
-    def _post(self, assignment: Assignment) -> RemoteExecutor:
+    def _open(self, assignment: Assignment) -> RemoteExecutor:
         if isinstance(assignment.spec, NoEnvironment):
             raise Unavailable(assignment.spec.reason)
         packed = PackedSpec.of(assignment.spec, self._indexes, packer := Packer())
         framework = FRAMEWORKS[assignment.spec.framework]
         executor = RemoteExecutor(
-            framework, packed, packer.sources, lambda: self._home(assignment), self._cluster, self._client
+            framework, packed, packer.sources, lambda: self._node_for(assignment), self._cluster, self._client
         )
         self._remote.append(executor)
         return executor

@@ -1,4 +1,4 @@
-"""The workers: what each has, and which gets what."""
+"""The workers of a Dask cluster: what each one has, and which one gets a cell."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ RESTART_S = 20.0
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One Dask worker. Its `kind` is the key of its hardware."""
+
     address: str
     host: HostInfo
     kind: str
@@ -40,28 +42,32 @@ class Node:
 
 
 class Cluster:
+    """The workers that are alive. The constructor checks that they all have the client's software."""
+
     def __init__(self, connection: Connection, warn: Callable[[str], None]) -> None:
         self._connection = connection
         self._warn = warn
         self._guard = threading.RLock()
         self._reasons: dict[tuple[Requirements, Node], str | None] = {}
-        self._homes: dict[Hashable, Node] = {}
+        self._assigned: dict[Hashable, Node] = {}
         self._load: Counter[Node] = Counter()
         self._expected_until = 0.0
         self.nodes: list[Node] = []
         self.machines: dict[str, HostInfo] = {}
         self.lost: list[Node] = []
         self._check_versions()
-        self._enrol()
+        self._add_new_workers()
 
-    def able(self, requirements: Requirements, kind: str | None = None) -> list[Node]:
+    def capable(self, requirements: Requirements, kind: str | None = None) -> list[Node]:
+        """Return the workers that meet the requirements, of one kind if it is given."""
         with self._guard:
             nodes = [each for each in self.nodes if kind in (None, each.kind)]
             return [each for each in nodes if self._why_not(requirements, each) is None]
 
     def why_none(self, requirements: Requirements) -> str | None:
+        """Say why no worker meets the requirements, or return None if one does."""
         with self._guard:
-            if self.able(requirements):
+            if self.capable(requirements):
                 return None
             if lost := [each for each in self.lost if self._reasons.get((requirements, each)) is None]:
                 return f"the worker {lost[-1]} was lost, and no other can serve this cell"
@@ -70,36 +76,37 @@ class Cluster:
             )
             return f"no worker can serve this cell: {'; '.join(reasons) or 'the scheduler has none'}"
 
-    def home(
+    def node_for(
         self, purpose: Hashable, requirements: Requirements, kind: str | None, weight: int = 1
     ) -> Node | None:
-        """The same worker for the same purpose, for as long as it lives and is able."""
+        """Pick the least loaded capable worker, and keep to it for this purpose for as long as it lives."""
         with self._guard:
-            able = self.able(requirements, kind)
+            capable = self.capable(requirements, kind)
             for key in (purpose, (purpose, requirements)):
-                if self._homes.get(key) not in self.nodes and able:
-                    self._homes[key] = min(able, key=lambda each: self._load[each] / each.threads)
-                    self._load[self._homes[key]] += weight
-                if self._homes.get(key) in able:
-                    return self._homes[key]
+                if self._assigned.get(key) not in self.nodes and capable:
+                    self._assigned[key] = min(capable, key=lambda each: self._load[each] / each.threads)
+                    self._load[self._assigned[key]] += weight
+                if self._assigned.get(key) in capable:
+                    return self._assigned[key]
             return None
 
-    def strike(self, node: Node) -> None:
+    def mark_lost(self, node: Node) -> None:
+        """Stop using a worker that has gone, and look for new ones."""
         with self._guard:
             if node in self.nodes:
                 self._warn(f"the worker {node} was lost")
                 self.nodes.remove(node)
                 self.lost.append(node)
-                self._enrol()
+                self._add_new_workers()
                 if node.has_nanny:
                     self._expected_until = time.monotonic() + RESTART_S
 
     def await_replacement(self, requirements: Requirements, kind: str | None) -> None:
-        """If none is able just now, and a nanny may be starting one."""
-        while time.monotonic() < self._expected_until and not self.able(requirements, kind):
+        """Wait briefly for a capable worker, if there is none and Dask's nanny may be restarting one."""
+        while time.monotonic() < self._expected_until and not self.capable(requirements, kind):
             time.sleep(RESTART_S / 50)
             with self._guard:
-                self._enrol()
+                self._add_new_workers()
 
     def _why_not(self, requirements: Requirements, node: Node) -> str | None:
         if requirements == Requirements():
@@ -109,7 +116,7 @@ class Cluster:
             self._reasons[requirements, node] = answer if answer is None else str(answer)
         return self._reasons[requirements, node]
 
-    def _enrol(self) -> None:
+    def _add_new_workers(self) -> None:
         threads = self._connection.threads()
         fresh = sorted(threads.keys() - {each.address for each in self.nodes})
         versions = self._connection.ask(fresh, own_version) if fresh else {}
@@ -127,7 +134,7 @@ class Cluster:
                 self._warn(f"the worker {address} is left out, since it could not describe itself: {answer}")
 
     def _check_versions(self) -> None:
-        """First what pickling needs, without which nothing else can be asked."""
+        """Check Python and Dask first, because nothing can be asked unless pickling works."""
         sides = self._connection.versions()
         own = sides.pop("the client")
         for side, packages in sides.items():
@@ -145,12 +152,12 @@ def _check_same(what: str, own: object, side: str, theirs: object) -> None:
         raise BadInput(f"{side} has {has}, and this client has {own}", hint, Location("--scheduler"))
 
 
-NANNYS_OWN = {"PYTHONHASHSEED": "6640"}
+NANNY_VARIABLES = {"PYTHONHASHSEED": "6640"}
 
 
 @dataclass(frozen=True)
 class Requirements:
-    """What a worker must have to serve a cell."""
+    """What a worker must have to run a cell."""
 
     hardware: Hardware = "cpu"
     card: int | None = None
@@ -171,18 +178,19 @@ class Requirements:
 
 
 def own_version() -> str:
-    """With a hash of the code, since two checkouts can differ under one number."""
+    """Return our version with a hash of the code, since two checkouts can differ under one number."""
     return f"{harness.__version__} ({code_fingerprint()[:8]})"
 
 
 async def describe(dask_worker: Any) -> tuple[HostInfo, bool]:
-    """And whether it has a nanny, which would start it again."""
+    """On a worker, describe its machine and say whether a nanny would restart it."""
     if dask_worker.nanny:
         _undo_nanny()
     return await asyncio.to_thread(describe_host), bool(dask_worker.nanny)
 
 
 async def why_not(requirements: Requirements, host: HostInfo) -> str | None:
+    """On a worker, say which requirement it does not meet, or return None."""
     return await asyncio.to_thread(_why_not, requirements, host)
 
 
@@ -201,9 +209,9 @@ def _why_not(requirements: Requirements, host: HostInfo) -> str | None:
 
 
 def _undo_nanny() -> None:
-    """Dask's nanny holds libraries to one thread, and the number of threads changes verdicts."""
+    """Undo the nanny's limit of one thread for each library, because the thread count changes verdicts."""
     import dask.config
 
-    for name, value in {**NANNYS_OWN, **dask.config.get("distributed.nanny.pre-spawn-environ")}.items():
+    for name, value in {**NANNY_VARIABLES, **dask.config.get("distributed.nanny.pre-spawn-environ")}.items():
         if os.environ.get(name) == str(value):
             del os.environ[name]

@@ -1,4 +1,4 @@
-"""The client's line to a Dask scheduler. No call on it waits for ever on something that has gone."""
+"""The client's connection to a Dask scheduler. No call waits for ever on something that has gone."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ CONNECT_S, POLL_S, ANSWER_S = 10, 1.0, 60.0
 
 @dataclass(frozen=True)
 class Address:
-    """The TLS files may also come from Dask's own configuration."""
+    """A scheduler's address and TLS files. The files may also come from Dask's own configuration."""
 
     scheduler: str
     ca_file: str | None = None
@@ -29,23 +29,25 @@ class Address:
 
 
 class WorkerLost(Exception):
-    pass
+    """A worker died or left while it had a task of ours."""
 
 
 class Connection:
+    """A Dask client whose calls raise Aborted once the scheduler is lost."""
+
     def __init__(self, address: Address, check: Callable[[], None]) -> None:
-        """`check` raises if the run is stopping."""
+        """Connect. `check` is called while waiting, and raises if the run is stopping."""
         self._name = address.scheduler
         self._check = check
         self._client = _connect(address)
 
     def threads(self) -> dict[str, int]:
-        """Of each worker, by its address."""
+        """Return each worker's number of threads, by its address."""
         with self._reaching():
             return dict(self._client.sync(self._client.scheduler.ncores, callback_timeout=ANSWER_S))
 
     def versions(self) -> dict[str, dict[str, Any]]:
-        """Of Python and the packages that Dask checks: for the client, the scheduler and each worker."""
+        """Return the versions of Python and Dask's packages on the client, the scheduler and each worker."""
         with self._reaching():
             found = self._client.get_versions()
         sides = {"the client": found["client"], "the scheduler": found["scheduler"]}
@@ -53,7 +55,7 @@ class Connection:
         return {name: each.get("packages", {}) for name, each in sides.items()}
 
     def ask(self, workers: list[str], function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """Outside the queue of tasks. A worker that fails gives its exception."""
+        """Call a function on workers, outside the task queue. A worker that fails gives its exception."""
         with self._reaching():
             run = self._client.run
             return dict(
@@ -61,13 +63,14 @@ class Connection:
             )
 
     def ask_scheduler(self, function: Callable[[], Any]) -> Any:
+        """Call a function on the scheduler, and return its result or its exception."""
         try:
             return self._client.run_on_scheduler(function)
         except Exception as error:
             return error
 
     def call(self, worker: str, function: Callable[[Any], Any], argument: Any) -> Any:
-        """As a task on that worker. Raises WorkerLost, or Aborted."""
+        """Run a function as a task on one worker. Raise WorkerLost or Aborted."""
         from distributed import KilledWorker
 
         with self._reaching():

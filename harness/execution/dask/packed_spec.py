@@ -1,4 +1,4 @@
-"""An environment's recipe, made to hold on another machine: with its wheels, and that machine's indexes."""
+"""Making an environment's spec hold on another machine, with its local wheels and that machine's indexes."""
 
 from __future__ import annotations
 
@@ -19,12 +19,15 @@ from harness.frameworks import FRAMEWORKS
 
 @dataclass(frozen=True)
 class PackedSpec:
+    """An environment's spec, with the local files that it names."""
+
     spec: EnvironmentSpec
     manifests: Mapping[str, Manifest]
-    """By the path, or the address of a folder of wheels, that each stands for."""
+    """The files to send, by the path or the address of the wheel folder that they stand for."""
 
     @classmethod
     def of(cls, spec: EnvironmentSpec, clients_own: Indexes, packer: Packer) -> PackedSpec:
+        """Pack a spec, leaving out the index settings that are the client's own."""
         manifests: dict[str, Manifest] = {}
         framework = FRAMEWORKS[getattr(spec, "framework", "onnxruntime")]
 
@@ -55,6 +58,8 @@ class PackedSpec:
         return cls(_Rewriter(file, dockerfile, indexes).spec(spec), manifests)
 
     def unpacked(self, workers_own: Indexes, folder_of: Callable[[Manifest], Path]) -> EnvironmentSpec:
+        """Return the spec with the worker's paths and index settings."""
+
         def file(path: str) -> str:
             return str(folder_of(self.manifests[path]) / Path(path).name)
 
@@ -68,7 +73,7 @@ class PackedSpec:
 
 
 def _without(indexes: Indexes, settings: Indexes) -> Indexes:
-    """What the matrix added to the client's pip settings, whose paths and passwords stay at home."""
+    """Return what the matrix added to the client's pip settings, whose paths and passwords are not sent."""
     return Indexes(
         index_url=None if indexes.index_url == settings.index_url else indexes.index_url,
         extra_index_urls=tuple(
@@ -81,6 +86,8 @@ def _without(indexes: Indexes, settings: Indexes) -> Indexes:
 
 @dataclass(frozen=True)
 class _Rewriter:
+    """Applies a function to each path and each set of indexes in a spec."""
+
     file: Callable[[str], str]
     dockerfile: Callable[[Path], Path]
     indexes: Callable[[Indexes], Indexes]

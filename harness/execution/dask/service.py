@@ -1,4 +1,4 @@
-"""A client's lab on a worker. `serve` and `dismiss` run there."""
+"""The part of a fleet run that runs on each Dask worker: a local backend for each client."""
 
 from __future__ import annotations
 
@@ -21,32 +21,39 @@ from harness.envs.cache import Cache
 from harness.envs.index_settings import user_indexes
 from harness.envs.processes import Cancelled
 from harness.errors import BadInput, Unavailable
+from harness.execution.base import open_backend
 from harness.execution.dask.packed_spec import PackedSpec
 from harness.execution.dask.transfer import CHUNK_BYTES, Blob, BlobStore, PackedJob
-from harness.execution.local import open_lab
+from harness.execution.local import LocalBackend
 from harness.execution.timing_lock import TimingLock
 
 ABANDONED_S = 600.0
-"""A client that has been silent this long has died. Should it come back, its outpost is made again."""
+"""A client that has been silent this long has died. If it comes back, it gets a new service."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """A call of the WorkerService method named `action`, with the files that it needs."""
+
     client: str
     action: str
     arguments: tuple[Any, ...]
     required: tuple[Blob, ...] = ()
-    enclosed: Mapping[Blob, bytes] | None = None
+    inline: Mapping[Blob, bytes] | None = None
     pulls_afresh: bool = False
 
 
 @dataclass(frozen=True)
-class Missing:
+class MissingFiles:
+    """The answer to a request whose files the worker does not have yet."""
+
     blobs: list[Blob]
 
 
 @dataclass(frozen=True)
-class Opened:
+class ExecutorInfo:
+    """What the client needs to know of an executor on a worker."""
+
     package: str
     version: str
     info: EnvironmentInfo
@@ -55,20 +62,24 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Returned:
+class JobResponse:
+    """A job's outcome, on its way back to the client."""
+
     outcome: Outcome
     contents: dict[str, bytes | int]
-    """Of its tensors; or their sizes, where they are too large, and wait to be fetched."""
+    """The bytes of each tensor file, or only their sizes if they are too large and must be fetched."""
 
 
 class WorkerService:
+    """Builds environments and runs jobs for one client. Each public method is an action of a Request."""
+
     def __init__(self, pulls_afresh: bool) -> None:
         self._stack = ExitStack()
-        self._backend = self._stack.enter_context(open_lab(Cache(), NoProgress()))
+        self._backend = self._stack.enter_context(open_backend(LocalBackend, Cache(), NoProgress()))
         if pulls_afresh:
             self._backend.refresh_images()
         # Workers that share a host need not share a cache, where the usual lock lies.
-        self._turns = TimingLock(
+        self._timing_lock = TimingLock(
             Path(tempfile.gettempdir(), f"infermatrix-{os.getuid()}"), self._backend.processes.check
         )
         self._indexes = user_indexes()
@@ -79,27 +90,29 @@ class WorkerService:
         self.blobs.receive(blob, offset, data)
 
     def idle(self) -> None:
-        """For an order that only asks what is missing."""
+        """Do nothing. The client uses this to ask which files are missing."""
 
     def build(self, packed: PackedSpec) -> None:
         self._backend.build_environment(self._spec(packed))
 
-    def open(self, packed: PackedSpec) -> Opened:
+    def open(self, packed: PackedSpec) -> ExecutorInfo:
         executor = self._backend.executor(self._spec(packed))
-        return Opened(executor.package, executor.version, executor.info, executor.host, executor.fingerprint)
+        return ExecutorInfo(
+            executor.package, executor.version, executor.info, executor.host, executor.fingerprint
+        )
 
-    def run(self, packed: PackedSpec, job: PackedJob) -> Returned:
+    def run(self, packed: PackedSpec, job: PackedJob) -> JobResponse:
         executor = self._backend.executor(self._spec(packed))
         own = job.unpacked(self.blobs.folder_of(job.model), self.blobs.path_of)
         is_timed = own.purpose == "time"
-        with self._turns.hold(alone=True) if is_timed else nullcontext():
+        with self._timing_lock.hold(alone=True) if is_timed else nullcontext():
             outcome = executor.time(own) if is_timed else executor.run(own)
         sizes = {path.name: path.stat().st_size for path in outcome.tensor_files()}
         if sum(sizes.values()) > CHUNK_BYTES:
-            return Returned(outcome, dict(sizes))
+            return JobResponse(outcome, dict(sizes))
         contents: dict[str, bytes | int] = {name: (outcome.folder / name).read_bytes() for name in sizes}
         outcome.discard()
-        return Returned(outcome, contents)
+        return JobResponse(outcome, contents)
 
     def fetch(self, path: Path, offset: int) -> bytes:
         with path.open("rb") as file:
@@ -110,7 +123,7 @@ class WorkerService:
         outcome.discard()
 
     def stop_idle(self, packed: PackedSpec) -> None:
-        self._backend.rest_environment(self._spec(packed))
+        self._backend.stop_idle_in(self._spec(packed))
 
     def close(self) -> None:
         self._backend.stop()
@@ -121,19 +134,19 @@ class WorkerService:
 
 
 _SERVICES: dict[str, WorkerService] = {}
-_DISMISSED: set[str] = set()
+_CLOSED: set[str] = set()
 _GUARD = threading.Lock()
 
 
 def serve(request: Request) -> Any:
-    """A fault of this machine is returned as Unavailable, since it is no release's."""
+    """Carry out a request. A fault of this machine is returned as Unavailable, since it is no release's."""
     try:
         with _service_for(request) as service:
-            for blob, data in (request.enclosed or {}).items():
+            for blob, data in (request.inline or {}).items():
                 if service.blobs.lacks(blob):
                     service.receive(blob, 0, data)
             if missing := list(filter(service.blobs.lacks, request.required)):
-                return Missing(missing)
+                return MissingFiles(missing)
             return getattr(service, request.action)(*request.arguments)
     except Unavailable as error:
         return error
@@ -141,14 +154,15 @@ def serve(request: Request) -> Any:
         return Unavailable(f"on the worker: {error or 'it was stopped'}")
 
 
-async def dismiss(client: str) -> None:
+async def close_service(client: str) -> None:
+    """End everything that a client has running on this worker."""
     await asyncio.to_thread(_close, client, True)
 
 
 @contextmanager
 def _service_for(request: Request) -> Iterator[WorkerService]:
     with _GUARD:
-        if request.client in _DISMISSED:
+        if request.client in _CLOSED:
             raise Cancelled
         if request.client not in _SERVICES:
             _SERVICES[request.client] = WorkerService(request.pulls_afresh)
@@ -168,11 +182,11 @@ def _watch(client: str) -> None:
         _close(client, False)
 
 
-def _close(client: str, is_dismissed: bool) -> None:
+def _close(client: str, is_asked: bool) -> None:
     with _GUARD:
         service = _SERVICES.get(client)
-        if is_dismissed:
-            _DISMISSED.add(client)
+        if is_asked:
+            _CLOSED.add(client)
         elif service is None or service.busy or time.monotonic() - service.last_used < ABANDONED_S:
             return
         _SERVICES.pop(client, None)

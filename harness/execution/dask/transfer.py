@@ -1,4 +1,4 @@
-"""Files on their way to a worker, which knows them only by their content."""
+"""Sending files to a worker, which knows them only by the hash of their content."""
 
 from __future__ import annotations
 
@@ -17,25 +17,29 @@ from harness.errors import Unavailable
 from harness.files import hash_files, hash_values
 
 CHUNK_BYTES = 8 << 20
-"""The most in one message, so that neither side nor the scheduler holds a whole model."""
+"""One message holds at most this much, so that neither side nor the scheduler holds a whole model."""
 
 
 @dataclass(frozen=True)
 class Blob:
+    """The content of one file."""
+
     digest: str
     size: int
     is_lasting: bool
-    """Kept in the worker's cache, and not just for this run."""
+    """Whether the worker keeps it in its cache after this run."""
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """A folder: each file's name in it, content and permissions."""
+    """The listing of a folder: the name, the content and the permissions of each file."""
 
     files: tuple[tuple[str, Blob, int], ...]
 
 
 class Packer:
+    """Describes files as blobs, and remembers where each one can be read from."""
+
     def __init__(self) -> None:
         self.sources: dict[Blob, Path] = {}
 
@@ -57,6 +61,8 @@ def _digest(path: Path, size: int, changed: int) -> str:
 
 @dataclass(frozen=True)
 class PackedJob:
+    """A job whose files are named by their content, so that it holds on another machine."""
+
     job: Job
     model: Manifest
     tensors: Mapping[Path, Blob]
@@ -68,6 +74,7 @@ class PackedJob:
         return cls(job, model, {path: packer.blob(path, False) for path in paths})
 
     def unpacked(self, folder: Path, path_of: Callable[[Blob], Path]) -> Job:
+        """Return the job with the worker's paths. `folder` holds the model's files."""
         job = self.job
 
         def moved(paths: Sequence[Path]) -> tuple[Path, ...]:
@@ -90,6 +97,8 @@ def _model_files(job: Job) -> tuple[Path, ...]:
 
 
 class BlobStore:
+    """The files that a worker has been sent."""
+
     def __init__(self, lasting: Path, scratch: Path) -> None:
         self._lasting = lasting
         self._scratch = scratch
@@ -104,7 +113,7 @@ class BlobStore:
         return not path.is_file() or path.stat().st_size != blob.size
 
     def receive(self, blob: Blob, offset: int, data: bytes) -> None:
-        """It takes its place only once it is whole and has the right hash."""
+        """Store one chunk. The file takes its place only once it is whole and has the right hash."""
         draft = self._scratch / (f"{blob.digest}.part" if len(data) < blob.size else uuid.uuid4().hex)
         with draft.open("r+b" if offset else "wb") as file:
             file.seek(offset)
@@ -115,8 +124,8 @@ class BlobStore:
             draft.replace(self.path_of(blob))
 
     def folder_of(self, manifest: Manifest) -> Path:
-        """Copies and not links, so that code which writes to its files can't spoil another case's."""
-        folder = self._lasting / f"parcel-{hash_values(repr(manifest))[:32]}"
+        """Lay a manifest out as a folder. It holds copies, so code that writes to them spoils nothing."""
+        folder = self._lasting / f"folder-{hash_values(repr(manifest))[:32]}"
         if not folder.exists():
             (draft := self._scratch / uuid.uuid4().hex).mkdir()
             for name, blob, mode in manifest.files:

@@ -27,6 +27,8 @@ FREE_INITIALIZERS = 4
 
 
 class Cutter:
+    """Cuts parts out of one ONNX graph."""
+
     def __init__(self, case: Case) -> None:
         self._case = case
         self.graph = Graph(onnx.load(case.model.path, format="protobuf"))
@@ -43,7 +45,7 @@ class Cutter:
         )
 
     def can_carry(self, name: str) -> bool:
-        """False for a tensor that is known not to fit a `.npy`: a sequence, bfloat16 and the like."""
+        """Return False for a tensor that can't be saved as `.npy`, such as a sequence or bfloat16."""
         if name not in self._inferred or self._inferred[name].type.WhichOneof("value") is None:
             return True
         kind = self._inferred[name].type
@@ -57,14 +59,18 @@ class Cutter:
         folder: Path,
         is_static: bool,
     ) -> Case:
-        """`values` has every computed tensor that the nodes need; `outputs` has the values that are known."""
+        """Write the `kept` nodes as a model in `folder`, and return it as a case.
+
+        `values` has every computed tensor that the nodes read. `outputs` names what they must give,
+        with the values that are known.
+        """
         model = self._shell(kept)
         graph = model.graph
         fed = {}
         for name in self.graph.needs(kept):
             if self._supply(model, name, values, is_static):
                 fed[name] = values[name]
-        # In the model's own order, for frameworks that go by position.
+        # The inputs keep the model's own order, for frameworks that go by position.
         order = {name: position for position, name in enumerate(self._inputs)}
         graph.input.sort(key=lambda value: order.get(value.name, len(order)))
         graph.output.extend(self._declare(name, path, is_static) for name, path in outputs.items())
@@ -83,7 +89,10 @@ class Cutter:
         return model
 
     def _supply(self, model: onnx.ModelProto, name: str, values: Mapping[str, Path], is_static: bool) -> bool:
-        """Returns whether it must be fed. A constant stays one, since optimisers treat those apart."""
+        """Add a tensor that the nodes read, and return whether it is an input that must be fed.
+
+        A constant stays a constant, because optimisers treat those differently.
+        """
         graph = model.graph
         if name in self._sparse:
             graph.sparse_initializer.append(self._sparse[name])

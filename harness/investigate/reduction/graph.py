@@ -1,4 +1,4 @@
-"""An ONNX graph's wiring: which node reads what, and what a set of nodes needs and gives."""
+"""The structure of an ONNX graph: which node reads what, and what a set of nodes needs and gives."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ SHAPE_READERS = ("Shape", "Size")
 
 
 class Graph:
-    """Nodes are numbered in an order in which they can run."""
+    """An ONNX graph whose nodes are numbered in an order in which they can run."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model = model
@@ -30,20 +30,20 @@ class Graph:
         """The tensors that are constant once the inputs' shapes are fixed."""
 
     def needs(self, kept: Collection[int]) -> list[str]:
-        """What these nodes read and don't make."""
+        """Return the tensors that these nodes read and don't compute."""
         inside = set(kept)
         names = (name for node in sorted(kept) for name in self.reads[node])
         return [name for name in dict.fromkeys(names) if self.producers.get(name) not in inside]
 
     def gives(self, kept: Collection[int]) -> list[str]:
-        """What they make for others. One that they read stays hidden, since exposing it stops fusion."""
+        """Return these nodes' outputs. One that they read stays hidden, since exposing it stops fusion."""
         read = {name for node in kept for name in self.reads[node]}
         made = [name for node in sorted(kept) for name in self.nodes[node].output if name in self._wanted]
         own = [name for name in self.outputs if name in made]
         return list(dict.fromkeys([*own, *(name for name in made if name not in read)]))
 
     def ancestors(self, names: Iterable[str], known: Collection[str] = ()) -> list[int]:
-        """The nodes that compute these tensors from the graph's inputs, or from those that are `known`."""
+        """Return the nodes that compute these tensors from the graph's inputs and the `known` tensors."""
         found, waiting = set(), list(names)
         while waiting:
             node = self.producers.get(waiting.pop())
@@ -61,7 +61,7 @@ class Graph:
 
 
 def _in_running_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """The format asks for it, but ONNX Runtime does not, so some files lack it."""
+    """Sort the nodes topologically. ONNX requires that order, but ONNX Runtime accepts files without it."""
     producers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
     parents = {i: [producers[n] for n in reads_of(node) if n in producers] for i, node in enumerate(nodes)}
     if all(parent < node for node, each in parents.items() for parent in each):

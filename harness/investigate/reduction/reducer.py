@@ -1,4 +1,4 @@
-"""The search for the fewest nodes. A part counts if it fails alike, and is right wherever the whole is."""
+"""The search for the fewest nodes that fail in the same way, and are right wherever the whole model is."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from harness.cases.formats.onnx_lineage import is_quantiser
 from harness.domain.case import Reference
 from harness.domain.job import Purpose
-from harness.domain.model_formats import ONNX
 from harness.domain.plan import Cell, UserTolerance
 from harness.domain.results import CellResult
-from harness.investigate.bench import Bench, Subject
+from harness.engine.check import Subject
 from harness.investigate.budget import Budget, OutOfTime
 from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.investigation import Investigation
 from harness.investigate.minimise import minimise
 from harness.investigate.reduction.cutter import Cutter
 from harness.investigate.reduction.tracer import Tracer, trusted_runtime
@@ -27,11 +27,13 @@ MOST_MASKED = 4
 
 
 class CannotReduce(Exception):
-    """Its text says why."""
+    """The graph can't be cut down. The message says why."""
 
 
 @dataclass(frozen=True)
 class Part:
+    """Some of the graph's nodes, as a case of their own that fails."""
+
     nodes: tuple[int, ...]
     operators: tuple[str, ...]
     subject: Subject
@@ -41,34 +43,41 @@ class Part:
 
 
 class Reducer:
-    """Raises CannotReduce."""
+    """Cuts a failing graph down, or raises CannotReduce. `controls` are cells in which the whole is right."""
 
     def __init__(
-        self, bench: Bench, whole: Subject, failing: FailingCell, controls: Sequence[Cell], budget_s: float
+        self,
+        investigation: Investigation,
+        whole: Subject,
+        failing: FailingCell,
+        controls: Sequence[Cell],
+        budget_s: float,
     ) -> None:
         case = whole.case
-        if case.model.format != ONNX:
+        if not case.model.format.can_reduce:
             raise CannotReduce(f"only ONNX graphs can be cut, and this is a {case.model.path.suffix} model")
-        runtime = trusted_runtime(bench, whole, controls, must_agree=failing.failure.status in WRONG_VALUES)
+        runtime = trusted_runtime(
+            investigation, whole, controls, must_agree=failing.failure.status in WRONG_VALUES
+        )
         if runtime is None:
             raise CannotReduce(
                 "no runtime gets the whole model right, so none can give the tensors inside it"
             )
-        self._bench = bench
+        self._investigation = investigation
         self._whole = whole
         self._failing = failing
         self._controls = controls
         self._cutter = Cutter(case)
         self._graph = self._cutter.graph
         self._budget = Budget(budget_s, expects_hangs=failing.failure.status == "timeout")
-        self._tracer = Tracer(bench, case, self._cutter, runtime, self._budget)
+        self._tracer = Tracer(investigation, case, self._cutter, runtime, self._budget)
         self._is_static = not self._cutter.has_dynamic_axes
         self._tolerance: UserTolerance | None = None
         self._parts: list[Part] = []
         self._count = len(self._graph.nodes)
 
     def parts(self) -> Iterator[Part]:
-        """The smallest first, each checked again, and against a vote of its own."""
+        """Yield the failing parts, smallest first. Each is checked again, against a vote of its own."""
         self._search()
         for part in self._parts[: -MOST_RECHECKED - 1 : -1]:
             if (voted := self._voted(part)) and self._fails_again(voted):
@@ -83,7 +92,7 @@ class Reducer:
                     self._attempt(rest)
             for _ in range(MOST_MASKED):
                 start = len(self._parts)
-                # From the end, so that the first node to go wrong is the one that stays.
+                # Nodes go from the end, so that the first node to go wrong is the one that stays.
                 minimise(self._parts[-1].nodes[::-1], self._attempt)
                 fewer, self._parts[start:] = self._parts[start:], []
                 if not fewer or not self._is_masked(fewer[-1], self._parts[-1]):
@@ -94,7 +103,7 @@ class Reducer:
             raise CannotReduce(f"the budget of {self._budget.seconds:g} s ended first; raise --budget")
 
     def _start(self) -> None:
-        """With the whole graph, and in the plainest terms in which it still fails."""
+        """Check that a copy of the whole graph fails, with static shapes if it still does."""
         everything = range(self._count)
         if not self._accept(everything):
             # The user's tolerance was set for the outputs, so tensors inside get it only if they must.
@@ -107,9 +116,10 @@ class Reducer:
         self._follow_wrong_output()
 
     def _is_masked(self, part: Part, around: Part) -> bool:
-        """Whether the outputs are just as wrong without it: a real bug, but not the one that the user sees.
+        """Return whether the outputs are just as wrong without this part.
 
-        If so, the graph without it is the newest part.
+        Such a part has a real bug, but not the one that the user sees. The graph without it then becomes
+        the newest part.
         """
         errors, count = _errors_at(around.failure, self._graph.outputs), len(self._parts)
         if not errors or self._failing.is_flaky or not self._accept(set(around.nodes) - set(part.nodes)):
@@ -132,6 +142,7 @@ class Reducer:
         return self._parts[-1].nodes
 
     def _follow_wrong_output(self) -> None:
+        """Try keeping only the nodes that lead to one wrong output."""
         part = self._parts[-1]
         wrong = [output.name for output in part.failure.outputs if output.status in WRONG_VALUES]
         cones = (self._graph.ancestors([name], self._graph.needs(part.nodes)) for name in wrong)
@@ -139,7 +150,8 @@ class Reducer:
             self._accept(cone)
 
     def _accept(self, nodes: Collection[int]) -> bool:
-        kept, folder = self._whole_tensors_only(nodes), self._bench.new_folder()
+        """Cut these nodes out, and if they still fail, make them the newest part."""
+        kept, folder = self._whole_tensors_only(nodes), self._investigation.session.new_folder()
         part = None
         if kept and self._tracer.trace(self._graph.needs(kept)):
             outputs = [name for name in self._graph.gives(kept) if self._tracer.can_carry(name)]
@@ -150,12 +162,12 @@ class Reducer:
         if part is None:
             shutil.rmtree(folder)
             return False
-        self._bench.progress.say(f"{len(kept)} of {self._count} nodes still fail")
+        self._investigation.progress.say(f"{len(kept)} of {self._count} nodes still fail")
         self._parts.append(part)
         return True
 
     def _whole_tensors_only(self, nodes: Collection[int]) -> tuple[int, ...]:
-        """Without the nodes that would leave a sequence, or the like, on the cut."""
+        """Drop the nodes that would leave a sequence, or another value that can't be saved, on the cut."""
         graph, kept = self._graph, set(nodes)
         while True:
             lost = {n for n in graph.needs(kept) if n in graph.producers and not self._tracer.can_carry(n)}
@@ -172,7 +184,7 @@ class Reducer:
             return None
         for control in self._controls:
             limited = Subject(self._budget.limited(subject.case, may_hang=False), subject.reference)
-            if self._bench.check(control, limited, "once").status != "pass":
+            if self._investigation.check(control, limited, "once").status != "pass":
                 return None
         return Part(
             kept, tuple(self._graph.nodes[node].op_type for node in kept), subject, failure, self._count
@@ -183,13 +195,13 @@ class Reducer:
         # A corrupted heap or a race may need many runs to show.
         purpose: Purpose = "repeat" if failing.is_flaky or failing.failure.status == "crash" else "once"
         for _ in range(FLAKY_TRIES if failing.is_flaky else 1):
-            result = self._bench.check(failing.cell, subject, purpose)
+            result = self._investigation.check(failing.cell, subject, purpose)
             if failing.fails_alike(result) and not self._is_one_quantum(result):
                 return result
         return None
 
     def _is_one_quantum(self, result: CellResult) -> bool:
-        """A healthy quantiser may tip a value by one step, which shows only once its output is exposed."""
+        """Return whether a quantiser is off by one step, as a healthy one may be when it is exposed."""
         return result.status in WRONG_VALUES and all(
             output.name not in self._graph.outputs
             and is_quantiser(self._graph.nodes[self._graph.producers[output.name]])
@@ -199,14 +211,16 @@ class Reducer:
         )
 
     def _voted(self, part: Part) -> Part | None:
-        """The tracer got the whole right, and may yet be wrong about a part whose error was masked."""
+        """Judge the part by a vote. The tracer got the whole right, but may be wrong about a part."""
         case, traced = part.subject.case, part.subject.reference
-        vote = self._bench.references.reference(case)
+        vote = self._investigation.session.references.reference(case)
         if vote.outputs.keys() != traced.outputs.keys():
             alone = f"{traced.description}, which gets the whole model right"
             return replace(part, subject=Subject(case, replace(traced, description=alone)))
         subject = Subject(case, vote)
-        is_right_elsewhere = all(self._bench.check(each, subject).status == "pass" for each in self._controls)
+        is_right_elsewhere = all(
+            self._investigation.check(each, subject).status == "pass" for each in self._controls
+        )
         return replace(part, subject=subject) if is_right_elsewhere else None
 
     def _fails_again(self, part: Part) -> bool:

@@ -1,4 +1,4 @@
-"""Turning a failing model into a reproducer, and running that reproducer to see that it works."""
+"""Choosing a reproducer's tolerances, and running its script to see that it works."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from harness.domain.investigation import ScriptCheck
 from harness.domain.job import job_for
 from harness.domain.plan import Cell
 from harness.domain.status import Precision
-from harness.engine.check import Checked
+from harness.engine.check import Checked, Subject
 from harness.errors import Unavailable
-from harness.investigate.bench import Bench, Subject
 from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.investigation import Investigation
 from harness.judge.tolerance import tolerance_for
 from harness.judge.verdict import context_for
 from harness.reproducer.contents import SCRIPT, ReproducerSpec, Runnable
@@ -28,7 +28,7 @@ SCRIPT_SLACK_S = 120.0
 
 @dataclass(frozen=True)
 class _Sample:
-    """One process's outputs, kept."""
+    """The outputs of one process, and the names of those that were wrong."""
 
     precision: Precision
     files: dict[str, list[Path]]
@@ -36,28 +36,37 @@ class _Sample:
 
 
 def reproducer_spec(
-    bench: Bench, subject: Subject, failing: FailingCell, controls: Sequence[Cell], cure: Cell | None
+    investigation: Investigation,
+    subject: Subject,
+    failing: FailingCell,
+    controls: Sequence[Cell],
+    workaround: Cell | None,
 ) -> ReproducerSpec:
-    def keep(checked: Checked) -> _Sample:
-        folder, files = bench.new_folder(), {}
+    """Run the failing cell and the controls once more, and describe a reproducer that tells them apart."""
+    samples: list[_Sample] = []
+
+    def keep(checked: Checked) -> None:
+        folder, files = investigation.session.new_folder(), {}
         for name in subject.reference.outputs:
             paths = filter(None, (variant.outputs.get(name) for variant in checked.outcome.variants))
             files[name] = [path.rename(folder / path.name) for path in paths]
         wrong = {output.name for output in checked.result.outputs if output.status in WRONG_VALUES}
-        return _Sample(checked.outcome.observation.precision, files, wrong)
+        samples.append(_Sample(checked.outcome.observation.precision, files, wrong))
 
-    samples = [bench.examine(cell, subject, keep) for cell in controls]
+    for cell in controls:
+        investigation.check(cell, subject, inspect=keep)
+    of_controls = len(samples)
     for _ in range((FLAKY_TRIES if failing.is_flaky else 1) * (failing.failure.status in WRONG_VALUES)):
-        samples.append(bench.examine(failing.cell, subject, keep))
-        if samples[-1].wrong:
+        investigation.check(failing.cell, subject, inspect=keep)
+        if any(each.wrong for each in samples[of_controls:]):
             break
-    executor = bench.backend.executor_for(failing.cell)
+    executor = investigation.backend.executor_for(failing.cell)
     return ReproducerSpec(
         cell=failing.cell,
         case=subject.case,
         expected=subject.reference.outputs,
         tolerances={name: _tolerance(name, subject, samples) for name in subject.reference.outputs},
-        workaround=cure.settings if cure else None,
+        workaround=workaround.settings if workaround else None,
         environment=executor.info,
         package=executor.package,
         version=executor.version,
@@ -67,7 +76,7 @@ def reproducer_spec(
 
 
 def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple[float, float]:
-    """For a plain `allclose`, which must side with the judge on every run that was seen."""
+    """Return an rtol and an atol with which a plain `allclose` agrees with the judge on every sample."""
     expected = open_tensor(subject.reference.outputs[name])
     if expected.dtype.kind not in "fc":
         return 0.0, 0.0
@@ -98,9 +107,9 @@ def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple
 
 
 def check_script(
-    bench: Bench, spec: ReproducerSpec, runnable: Runnable, good: Sequence[Cell]
+    investigation: Investigation, spec: ReproducerSpec, runnable: Runnable, good: Sequence[Cell]
 ) -> list[ScriptCheck]:
-    """In each release's own environment."""
+    """Run repro.py in the failing release, in the good ones, and with the workaround."""
     runs = [(spec.cell, False, 1), *((cell, False, 0) for cell in good)]
     runs += [(spec.cell, True, 0)] if spec.workaround is not None else []
     case, checks = spec.case, []
@@ -115,14 +124,14 @@ def check_script(
             program=(SCRIPT, *(["--workaround"] if with_workaround else [])),
         )
         version, status = cell.version or cell.requested, None
-        bench.progress.say(f"running {' '.join(job.program)} on {version}")
+        investigation.progress.say(f"running {' '.join(job.program)} on {version}")
         try:
-            executor = bench.backend.executor_for(cell)
+            executor = investigation.backend.executor_for(cell)
             outcome = executor.run(job)
             version, status = executor.version, outcome.exit_status
             outcome.discard()
         except Unavailable as error:
-            bench.progress.warn(f"{SCRIPT} could not be run on {version}: {error.cause}")
+            investigation.progress.warn(f"{SCRIPT} could not be run on {version}: {error.cause}")
         checks.append(
             ScriptCheck(version=version, with_workaround=with_workaround, wanted=wanted, exit_status=status)
         )

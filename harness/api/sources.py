@@ -126,7 +126,7 @@ class Source:
         plan = make_plan(self.document, self.indexes, self.catalog, only, self._isolation)
         for warning in plan.warnings:
             self._warn(warning)
-        LOG.info("Planned %d cells from %s", len(plan.cells), plan.source)
+        LOG.info("planned %d cell(s) from %s", len(plan.cells), plan.source)
         return plan.with_timeout(self._timeout)
 
     def series(self, only: Sequence[str], options: SeriesOptions | None = None) -> Series:

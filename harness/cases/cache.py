@@ -74,7 +74,7 @@ class CaseCache:
     def _prepare(self, spec: CaseSpec) -> Case:
         for address in spec.addresses:
             self._progress.say(f"fetching {shown_address(address)}")
-        with log_duration("Prepared the case %s", spec.name):
+        with log_duration("prepared the case %s", spec.name):
             case = prepare_case(spec, self._folder(spec.name), self._downloads)
         self.described[spec.name] = CaseInfo(
             model=shown_address(case.spec.model),

@@ -34,7 +34,7 @@ def evaluator_vote(case: Case, backend: Backend) -> Vote:
     folder = backend.cache.references / key[:32]
     with suppress(OSError, ValueError, KeyError):
         vote = _read(voter, folder)
-        LOG.info("Reused the vote of %s on %s", voter, case.spec.name)
+        LOG.info("reused the vote of %s on %s", voter, case.spec.name)
         return vote
     try:
         with backend.timing_lock.hold(alone=False):

@@ -69,7 +69,7 @@ def run_plan(plan: Plan, options: RunOptions, backend: Backend, releases: Releas
 def _check_and_time(session: Session, options: RunOptions) -> None:
     scheduler, described = Scheduler(session, options.timing), session.cases.described
     try:
-        with log_duration("Checked %d cells", len(session.plan.cells)):
+        with log_duration("checked %d cell(s)", len(session.plan.cells)):
             scheduler.check_all(options.jobs or session.backend.capacity)
     finally:
         session.writer.amend(

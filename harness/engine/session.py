@@ -86,7 +86,7 @@ class Session:
         A cell that could not be timed comes back with its `problem` set.
         """
         benchmarks = [self._benchmark_of(cell, result) for cell, result in checked]
-        with log_duration("Timed %d cells", len(benchmarks)):
+        with log_duration("timed %d cell(s)", len(benchmarks)):
             run_rounds(benchmarks, pairs, seconds, self.progress.say, needs_rounds, least_rounds)
         return benchmarks
 
@@ -173,7 +173,7 @@ class Session:
                 return reused
             subject, started = subject or self.subject(cell.case), time.monotonic()
             checked = run_and_judge(cell, subject, executor, purpose)
-            LOG.info("Ran %s in %.2f s: %s", cell.id, time.monotonic() - started, checked.result.status)
+            LOG.info("ran %s in %.2f s: %s", cell.id, time.monotonic() - started, checked.result.status)
             try:
                 if inspect is not None:
                     inspect(checked)
@@ -197,7 +197,7 @@ class Session:
         case, started = self.cases.get(case_name), time.monotonic()
         reference = self.references.reference(case)
         elapsed_s = time.monotonic() - started
-        LOG.info("Found the reference for %s in %.2f s: %s", case_name, elapsed_s, reference.description)
+        LOG.info("found the reference for %s in %.2f s: %s", case_name, elapsed_s, reference.description)
         return Subject(case, reference), case_key(case, reference, self.backend.host)
 
     def _reuse(self, cell: Cell, key: str, executor: Executor) -> CellResult | None:
@@ -205,8 +205,9 @@ class Session:
             earlier = stored_cell(folder, cell.id)
             if earlier is None or earlier.key != key or not is_reusable(earlier):
                 continue
-            LOG.info("Reused %s from the run %s: %s", cell.id, folder.name, earlier.status)
-            if folder != self.writer.folder:
+            LOG.info("reused %s from the run %s: %s", cell.id, folder.name, earlier.status)
+            # `--resume` asks for reuse. A search, whose cells are not planned, does it unasked and says so.
+            if not self.writer.is_planned(cell.id):
                 self.progress.say(f"reusing {cell.id} from {folder.name}")
             # A verdict on speed holds only beside the cell that it was measured against.
             speeds = (earlier.latency.versus_previous, earlier.latency.versus_cpu) if earlier.latency else ()
@@ -222,7 +223,7 @@ class Session:
 
     def _fail(self, cell: Cell, failure: Failure, store: bool) -> CellResult:
         result = recording.record_failure(cell, failure, self.backend.host_of(cell))
-        LOG.info("Did not run %s, which is %s: %s", cell.id, result.status, failure.message)
+        LOG.info("did not run %s, which is %s: %s", cell.id, result.status, failure.message)
         log = {"log.txt": failure.message} if "\n" in failure.message else {}
         return self._add(cell, result, log) if store else result
 

@@ -115,5 +115,5 @@ class LocalBackend(Backend):
         assert not isinstance(spec, NoEnvironment)
         self._pools.append(pool := WorkerPool(environment.transport, self.scratch, self.processes))
         framework, folder = FRAMEWORKS[spec.framework], self.scratch / uuid.uuid4().hex
-        with log_duration("Imported and smoke-tested %s", environment.label):
+        with log_duration("imported and smoke-tested %s", environment.label):
             return LocalExecutor(environment, framework, pool, folder, self.timing_lock, self.host)

@@ -27,7 +27,7 @@ from harness.domain.sources import (
     TensorSource,
 )
 from harness.errors import BadInput, suggest
-from harness.frameworks import FRAMEWORKS
+from harness.frameworks import known_formats
 from harness.matrix.case_schema import CaseSection, ComparisonSection, DistributionSection, ImageSection
 from harness.matrix.document import Document
 from harness.matrix.reading import as_value, at, check_name, local_path, requirement
@@ -116,9 +116,10 @@ def _check_conflicts(section: CaseSection) -> None:
 
 def _lacks_signature(model: str) -> bool:
     """Return whether a model's suffix marks a format that does not declare its outputs, such as `.pt2`."""
-    formats = (each for framework in FRAMEWORKS.values() for each in framework.formats)
     return any(
-        shown_address(model).lower().endswith(each.suffixes) for each in formats if not each.has_signature
+        shown_address(model).lower().endswith(each.suffixes)
+        for each in known_formats()
+        if not each.has_signature
     )
 
 

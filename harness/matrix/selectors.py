@@ -21,7 +21,6 @@ class SelectorReader:
             "block": blocks,
             "framework": FRAMEWORKS,
             "config": dict.fromkeys(name for block in blocks.values() for name in block.configs),
-            "device": dict.fromkeys(name for framework in FRAMEWORKS.values() for name in framework.devices),
         }
 
     def read(self, typed: Mapping[str, Sequence[str] | None]) -> Selector:
@@ -53,11 +52,20 @@ class SelectorReader:
     def _value(self, key: str, typed: str) -> str:
         if key == "version":
             return typed if typed == versions.INSTALLED else typed_version(typed)
-        value = device_name(typed) if key == "device" else typed.lower() if key == "framework" else typed
+        if key == "device":
+            return _known_device(typed)
+        value = typed.lower() if key == "framework" else typed
         if value in self._names[key]:
-            return value
-        if key == "device" and any(framework.find_device(value) for framework in FRAMEWORKS.values()):
             return value
         if key == "framework" and typed in self._names["block"]:
             raise BadInput(f"'{typed}' is a block's label, not a framework", "Select it with `block`.")
         raise BadInput(f"unknown {key} '{typed}'", suggest(typed, self._names[key]))
+
+
+def _known_device(typed: str) -> str:
+    """Return a device's normalised name. Plugins are loaded only if no built-in framework has the device."""
+    name = device_name(typed)
+    if not any(framework.find_device(name) for framework in FRAMEWORKS.values()):
+        choices = (each for framework in FRAMEWORKS.values() for each in framework.devices)
+        raise BadInput(f"unknown device '{typed}'", suggest(typed, choices))
+    return name

@@ -9,6 +9,7 @@ import yaml
 from fixed_releases import plan_of
 from project import ROOT
 
+from harness.frameworks import FRAMEWORKS
 from harness.matrix.schema import json_schema
 
 ONE_CASE = "cases: {m: m.onnx}\n"
@@ -200,3 +201,8 @@ def test_each_requested_version_is_logged_once_with_its_releases(tmp_path, caplo
     assert caplog.messages == [
         "resolved version 1.20 of the block onnxruntime to onnxruntime 1.20.1, onnxruntime-gpu 1.20.2"
     ]
+
+
+def test_a_matrix_of_built_in_frameworks_does_not_search_for_plugins(tmp_path, monkeypatch):
+    monkeypatch.setattr(FRAMEWORKS, "_plugins", lambda: pytest.fail("plugins were searched for"))
+    assert len(plan_of(tmp_path, FULL, ["device=cpu"]).cells) == 8

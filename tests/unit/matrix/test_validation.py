@@ -108,6 +108,7 @@ def test_the_message_has_the_file_the_line_the_cause_and_a_suggestion(
         ("devise=cpu", "'device'"),
         ("cpu", "KEY=VALUE"),
         ("case=n", "unknown case"),
+        ("device=cdua", "(?s)unknown device.*Did you mean .cuda"),
         ("device=cuda", "no cell"),
     ],
 )

@@ -165,7 +165,7 @@ def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: st
 def _describe(ending: dict[str, Any], stage: str, timeout_s: float) -> Failure:
     """Describe a process that ended without writing a result."""
     if ending.get("timed_out"):
-        return Failure(kind="timeout", stage=stage, message=f"no end after {timeout_s:g} s")
+        return Failure(kind="timeout", stage=stage, message=f"it did not finish within {timeout_s:g} s")
     if "signal" in ending:
         names = {member.value: member.name for member in signal.Signals}
         name = names.get(ending["signal"], f"signal {ending['signal']}")
@@ -234,7 +234,8 @@ class WorkerPool:
             and self._default_info is not None
             and info.module_file != self._default_info.module_file
         ):
-            raise Unavailable(f"with this `env`, {info.module_file} ({info.build}) is imported in its place")
+            other = f"{info.module_file} ({info.build})"
+            raise Unavailable(f"this `env` makes the worker import {other} in place of the release")
 
     @contextmanager
     def _worker(self, variables: Mapping[str, str], fork_safe: bool) -> Iterator[Worker]:

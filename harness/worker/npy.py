@@ -1,7 +1,7 @@
 """Reads the `.npy` files that infermatrix wrote.
 
 `numpy.load` compiles each header as Python, which is slow in a forked process. A small file with a plain
-header is therefore parsed here, and any other is left to numpy. docs/benchmarks.md has the gain.
+header is therefore parsed here, and any other is left to numpy.
 """
 
 from __future__ import annotations

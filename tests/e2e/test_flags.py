@@ -6,7 +6,7 @@ SPY = "import os, sys; print(os.environ['WHO'], os.environ['ORT_DISABLE_TELEMETR
 
 
 def states(project, model, framework, version, configs):
-    """For each config: the state of its one flag, or the status of a cell that did not run."""
+    """Return the state of each config's one flag, or the status of a cell that did not run."""
     project.matrix({"m": model}, {framework: {"versions": version, "configs": configs}})
     cells = project.run().by("config")
     return {
@@ -41,11 +41,11 @@ def test_onnxruntime(project):
 
 
 def test_a_disabled_optimiser_really_is_off(project):
-    configs = {"default": {}, "cured": {"disabled_optimizers": "Pad_Fusion"}}
+    configs = {"default": {}, "disabled": {"disabled_optimizers": "Pad_Fusion"}}
     project.matrix(
         {"m": case("pad-avgpool-fusion")}, {"onnxruntime": {"versions": "1.19.0", "configs": configs}}
     )
-    assert project.run().statuses("config") == {"default": "mismatch", "cured": "pass"}
+    assert project.run().statuses("config") == {"default": "mismatch", "disabled": "pass"}
 
 
 def test_openvino(project):

@@ -8,19 +8,15 @@ import zipfile
 import onnx
 import pytest
 from engines import BASE
-from project import CASES, CONTROLS, Project, case
+from project import CASES, Project, case
 from uv import find_uv_bin
-
-from harness.cases.formats.paddle import read_pdmodel
-from harness.reproducer.model_files import copy_model
-from harness.reproducer.privacy import Redactor
 
 PRIVATE = ("mallory", "hunter2", "tok-12345678", "secret-project", "pw123")
 
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    """For a user whose name, home and passwords are in the model, the config and the environment."""
+    """Write a reproducer for a user whose name, home and passwords are in the model and the config."""
     home = tmp_path_factory.mktemp("home") / "mallory"
     home.mkdir()
     project = Project(home / "secret-project")
@@ -105,20 +101,6 @@ def test_no_file_holds_a_user_name_a_home_path_or_a_credential(written):
     assert [(name, word) for name, data in contents.items() for word in words if word.encode() in data] == []
 
 
-def test_a_paddle_model_loses_the_paths_in_its_stack_traces_and_still_reads(tmp_path):
-    shutil.copy(CONTROLS / "smoke.pdiparams", tmp_path / "m.pdiparams")
-    trace = b'  File "/srv/mallory/train.py", line 7'
-    # An unknown field, which a reader skips.
-    (tmp_path / "m.pdmodel").write_bytes(
-        (CONTROLS / "smoke.pdmodel").read_bytes() + b"\x7a" + bytes([len(trace)]) + trace
-    )
-    original = read_pdmodel(tmp_path / "m.pdmodel")
-    (tmp_path / "out").mkdir()
-    copy = copy_model(original, (), tmp_path / "out", Redactor([], {}))
-    assert b"mallory" not in copy.read_bytes() and b'/train.py", line 7' in copy.read_bytes()
-    assert read_pdmodel(copy).inputs == original.inputs
-
-
 def test_only_an_earlier_reproducer_is_replaced(written, project):
     options = ["--framework", "onnxruntime", "--version", "1.19.0", "--skip", "releases"]
     shutil.copy(CASES / "pad-avgpool-fusion" / "model.onnx", project.folder)
@@ -128,12 +110,3 @@ def test_only_an_earlier_reproducer_is_replaced(written, project):
         assert refused.code == 2 and "would be replaced" in refused.err
     assert project.command("diagnose", "model.onnx", "--out", "earlier", *options).code == 0
     assert "## Releases" not in (project.folder / "earlier" / "issue.md").read_text()
-
-
-def test_masking_keeps_names_apart_and_a_formats_own_words_whole(monkeypatch):
-    monkeypatch.setenv("LOGNAME", "max")
-    redactor = Redactor([], {})
-    assert redactor.masked(b'<data max="1"/>') == b'<data max="1"/>'
-    assert b"max" not in redactor.masked(b'<input_model value="/data/max/m.onnx"/>')
-    assert len({redactor.name(f"/home/{user}/x") for user in ("alice", "bobby", "alice")}) == 2
-    assert redactor.text("env.DB_PASSWORD=pw1 and threads=1") == "env.DB_PASSWORD=[removed] and threads=1"

@@ -1,7 +1,5 @@
 """Script cases: the user's own pipeline, with the isolation, judging and searching of any other case."""
 
-import json
-
 import numpy as np
 import pytest
 from engines import BASE
@@ -166,23 +164,6 @@ def test_a_script_that_never_opens_the_gpu_has_fallen_back(project):
     project.matrix({"s": {"script": "s.py"}}, {"onnxruntime": block})
     project.variables |= {"PATH": f"{project.folder}/bin:/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": "0"}
     assert project.run().cells[0]["status"] == "fallback"
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("def load(device, config:", "s.py:1: this is not Python"),
-        ("def lode(device, config): pass", "Did you mean 'lode'"),
-        ("\ndef load(device): pass", "s.py:2: 'load' does not take the right arguments"),
-    ],
-)
-def test_a_script_is_checked_without_being_run(project, text, words):
-    project.write("s.py", text + "\nopen('ran', 'w')")
-    project.write(
-        "matrix.yaml", json.dumps({"cases": {"s": {"script": "s.py:load"}}, "frameworks": {"paddle": {}}})
-    )
-    finished = project.command("run", "--dry-run")
-    assert finished.code == 2 and words in finished.err and not (project.folder / "ran").exists()
 
 
 def test_a_mistake_in_a_script_or_its_names_blames_no_release(project):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from project import ROOT, Project
 
-pytest_plugins = ["private_index", "engines"]
+pytest_plugins = ["private_index", "engines", "toy_framework", "webhooks"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 

@@ -6,14 +6,8 @@ from pathlib import Path
 
 import onnx
 import pytest
-from fixed_releases import FixedReleases
 from graphs import declared, node
 from project import case
-
-from harness.domain.packages import Indexes
-from harness.investigate.releases import ReleaseList
-from harness.matrix.document import read_document
-from harness.matrix.series import SeriesOptions, choose_series
 
 PAD = case("pad-avgpool-fusion")
 
@@ -160,15 +154,6 @@ def test_releases_come_from_another_index_on_request(project, wheels):
     arguments = bare("reshape-max", "opencv")
     finished = bisect(project, *arguments, "--index-url", "empty", "--find-links", folder, "--pre")
     assert finished.json["probed"] == {"4.10.0.82": "mismatch"}
-
-
-@pytest.mark.parametrize(("pre", "newest"), [(False, "1.21.0"), (True, "1.22.0rc1")])
-def test_patch_releases_are_listed_and_pre_releases_on_request(project, pre, newest):
-    document = read_document(project.matrix({"pad": PAD}, {"onnxruntime": {"versions": "1.19"}}))
-    timeline = ReleaseList(choose_series(document, Indexes(), FixedReleases(), SeriesOptions(pre=pre)), None)
-    names = [entry.version for entry in timeline.entries()]
-    assert (names[:3], names[-1]) == (["1.15.0", "1.18.0", "1.18.1"], newest)
-    assert timeline.entries(["1.14.1"])[0].version == "1.14.1"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A model and nothing else, from the checkout and from real installs."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,8 @@ OWN_PYTHON = "{}.{}".format(*sys.version_info)
 def source(tmp_path):
     """The working tree, as a git repository of its own."""
     folder = tmp_path / "source"
-    shutil.copytree(ROOT / "harness", folder / "harness")
+    for name in ("harness", "infermatrix"):
+        shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
@@ -44,6 +46,14 @@ def test_installed_outside_the_checkout(project, source, route):
     assert finished.returncode == 0, finished.stderr
     assert "model on onnxruntime" in finished.stdout and "model on openvino" in finished.stdout
     assert "6 cells: 6 pass." in finished.stdout
+
+    shutil.copy(case("pad-avgpool-fusion")["model"], project.folder)
+    example = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "python-api.md").read_text())[1]
+    python = command.with_name("python")
+    finished = subprocess.run([python, "-c", example], cwd=project.folder, capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    lines = finished.stdout.splitlines()
+    assert lines[0] == "False pass 1.18.1" and lines[-2:] == ["1.19.0 mismatch", "1.21.0 pass"]
 
 
 def test_a_bare_model_takes_its_matrix_from_the_options(project):

@@ -1,51 +1,19 @@
 """Nights, played one after another against real releases."""
 
-import json
 import shutil
 import signal
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from functools import partial
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from xml.etree import ElementTree
 
-import pytest
 from graphs import endless
 from project import ROOT, case, control, require, wait_until
-
-from harness.domain.changes import Diff
-from harness.nightly import webhook
+from webhooks import serving
 
 PAD = {"pad": case("pad-avgpool-fusion")}
-
-
-@contextmanager
-def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        server.url = f"http://127.0.0.1:{server.server_port}/"
-        yield server
-        server.shutdown()
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        if (status := self.server.replies.pop(0) if self.server.replies else 204) is None:
-            self.rfile.read(1)  # until the caller gives up
-        else:
-            self.send_response(status)
-            self.end_headers()
-
-
-@pytest.fixture
-def hook():
-    with serving(Receiver) as server:
-        server.bodies, server.replies = [], []
-        yield server
 
 
 def night(project, *arguments):
@@ -165,24 +133,6 @@ def test_a_failure_that_does_not_come_again_is_no_regression(project):
         script.replace("if os.path.exists(", "if True or os.path.exists(").replace("os.remove(flag)", ""),
     )
     assert kinds(night(project)) == [("broke", "1.21.0", "1.21.0")]
-
-
-@pytest.mark.parametrize(
-    ("replies", "tries", "problem"),
-    [
-        ([503, 200], 2, None),
-        ([500] * 9, 3, "HTTP 500"),
-        ([404], 1, "HTTP 404"),
-        ([None] * 9, 3, "ReadTimeoutError"),
-    ],
-)
-def test_a_webhook_is_tried_a_bounded_number_of_times(hook, monkeypatch, replies, tries, problem):
-    monkeypatch.setattr(webhook, "BACKOFF_S", 0)
-    hook.replies = list(replies)
-    sender = webhook.Webhook(hook.url, "slack", 0.2 if None in replies else 60)
-    assert sender.send(Diff(old="a", new="b", changes=[]), "<!channel>") == problem
-    wait_until(lambda: len(hook.bodies) == tries)
-    assert hook.bodies[0]["text"] == "infermatrix, &lt;!channel&gt;: No change."
 
 
 def test_the_workflow_passes_actionlint():

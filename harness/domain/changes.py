@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from harness.domain.investigation import Transition
-from harness.domain.results import FixedKnown, Record, SpeedChange
+from harness.domain.results import FixedKnown, Record, Report, SpeedChange
 from harness.domain.status import Status
 
 ChangeKind = Literal["broke", "fixed", "changed", "slower", "faster", "new", "gone"]
@@ -56,7 +56,7 @@ class Change(Record):
     """The releases at which a bisection found the change."""
 
 
-class Diff(Record):
+class Diff(Report):
     """All the changes from one run to another."""
 
     old: str | None

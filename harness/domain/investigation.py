@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from harness.domain.results import CellResult, Record, SpeedChange
+from harness.domain.results import CellResult, Record, Report, SpeedChange
 from harness.domain.status import Status
 
 Config = dict[str, Any]
@@ -63,7 +63,7 @@ class SymptomChange(Record):
     untested: list[str] = []
 
 
-class Bisection(Record):
+class Bisection(Report):
     """The result of searching a series for the releases at which its behaviour changes."""
 
     series: SeriesIdentity
@@ -139,7 +139,7 @@ class ScriptCheck(Record):
     exit_status: int | None
 
 
-class Diagnosis(Record):
+class Diagnosis(Report):
     """Everything that `diagnose` learned about one failing cell."""
 
     series: SeriesIdentity

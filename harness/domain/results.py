@@ -20,6 +20,15 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class Report(Record):
+    """The base of the records that a command prints as its whole JSON."""
+
+    @property
+    def schema(self) -> int:  # type: ignore[override]
+        """The version of the JSON's format. This replaces a deprecated pydantic method of the same name."""
+        return SCHEMA
+
+
 class Failure(Record):
     """The reason that a job gave no outputs, and the stage that it had reached."""
 

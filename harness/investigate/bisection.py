@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from harness.domain.investigation import Bisection, ListedRelease, SymptomChange, Transition
 from harness.domain.results import CellResult
 from harness.domain.status import INCONCLUSIVE, UNTESTABLE, Status
+from harness.domain.symptoms import WRONG_VALUES
 from harness.investigate import search
 from harness.investigate.investigation import Investigation
 from harness.investigate.releases import ReleaseEntry
@@ -55,7 +56,7 @@ def symptom_of(result: CellResult) -> str:
     if result.status in ("error", "timeout"):
         return f"at {result.stage}"
     named = sorted(symptom for symptom in result.symptoms if symptom not in VAGUE_SYMPTOMS)
-    return ", ".join(named) or ("wrong values" if result.status == "mismatch" else "")
+    return ", ".join(named) or (WRONG_VALUES if result.status == "mismatch" else "")
 
 
 def _with_lost_support(results: dict[int, list[CellResult]]) -> dict[int, list[CellResult]]:

@@ -17,7 +17,7 @@ from harness.investigate import search
 from harness.investigate.bisection import bisect_releases, summary_of
 from harness.investigate.budget import Budget
 from harness.investigate.cost import measure_costs
-from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.failing_cell import WRONG_OUTPUTS, FailingCell
 from harness.investigate.investigation import Investigation
 from harness.investigate.newer_releases import find_pairs
 from harness.investigate.releases import ReleaseEntry
@@ -157,7 +157,7 @@ class _Diagnoser:
             return []
         self._investigation.progress.say("timing the workarounds")
         baseline = None
-        if self._failing.failure.status in WRONG_VALUES:
+        if self._failing.failure.status in WRONG_OUTPUTS:
             baseline = ("without it", self._failing.cell)
         elif self._good:
             baseline = (f"in {self._good[0].version or self._good[0].requested} without it", self._good[0])

@@ -8,7 +8,7 @@ from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.error_signature import is_same_error
 
-WRONG_VALUES = ("mismatch", "flaky")
+WRONG_OUTPUTS = ("mismatch", "flaky")
 LOADING_STAGES = ("load", "convert", "compile")
 
 
@@ -27,8 +27,8 @@ class FailingCell:
         Any wrong values count, because a fault inside a graph may show as another symptom at its end.
         """
         first = self.failure
-        if first.status in WRONG_VALUES:
-            return result.status in WRONG_VALUES
+        if first.status in WRONG_OUTPUTS:
+            return result.status in WRONG_OUTPUTS
         if result.status != first.status or (result.stage in LOADING_STAGES) != (
             first.stage in LOADING_STAGES
         ):

@@ -16,7 +16,7 @@ from harness.domain.plan import Cell
 from harness.domain.status import Precision
 from harness.engine.check import Checked, Subject
 from harness.errors import Unavailable
-from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.failing_cell import WRONG_OUTPUTS, FailingCell
 from harness.investigate.investigation import Investigation
 from harness.judge.tolerance import tolerance_for
 from harness.judge.verdict import context_for
@@ -50,13 +50,13 @@ def reproducer_spec(
         for name in subject.reference.outputs:
             paths = filter(None, (variant.outputs.get(name) for variant in checked.outcome.variants))
             files[name] = [path.rename(folder / path.name) for path in paths]
-        wrong = {output.name for output in checked.result.outputs if output.status in WRONG_VALUES}
+        wrong = {output.name for output in checked.result.outputs if output.status in WRONG_OUTPUTS}
         samples.append(_Sample(checked.outcome.observation.precision, files, wrong))
 
     for cell in controls:
         investigation.check(cell, subject, inspect=keep)
     of_controls = len(samples)
-    for _ in range((FLAKY_TRIES if failing.is_flaky else 1) * (failing.failure.status in WRONG_VALUES)):
+    for _ in range((FLAKY_TRIES if failing.is_flaky else 1) * (failing.failure.status in WRONG_OUTPUTS)):
         investigation.check(failing.cell, subject, inspect=keep)
         if any(each.wrong for each in samples[of_controls:]):
             break

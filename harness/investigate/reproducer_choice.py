@@ -11,7 +11,7 @@ from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.engine.check import Subject
 from harness.investigate.export import exported
-from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.failing_cell import WRONG_OUTPUTS, FailingCell
 from harness.investigate.investigation import Investigation
 from harness.investigate.reduction.reducer import CannotReduce, Part, Reducer
 from harness.investigate.reproducer_checks import check_script, reproducer_spec
@@ -88,7 +88,7 @@ class ReproducerChooser:
 def _as_it_fails(subject: Subject, failure: CellResult) -> Subject:
     """Switch to the second input if only that one is wrong, as with an output that ignores its input."""
     case, reference = subject.case, subject.reference
-    wrong = [output for output in failure.outputs if output.status in WRONG_VALUES]
+    wrong = [output for output in failure.outputs if output.status in WRONG_OUTPUTS]
     if wrong and case.second_inputs and all(output.wrong_elements == 0 for output in wrong):
         second = replace(reference, outputs=reference.second_outputs, second_outputs={})
         return Subject(replace(case, inputs=case.second_inputs, second_inputs=None), second)

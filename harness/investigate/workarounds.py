@@ -15,7 +15,7 @@ from harness.domain.status import FAILURES, coarsest
 from harness.engine.check import Subject
 from harness.frameworks.settings import Passes, describe_change, overlaid
 from harness.investigate.budget import Budget, OutOfTime
-from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.failing_cell import WRONG_OUTPUTS, FailingCell
 from harness.investigate.investigation import Investigation
 from harness.investigate.minimise import minimise
 
@@ -71,7 +71,7 @@ class _Search:
             result = None if keys & fixed_keys else self._try(overlaid(self._settings, change))
             if result is not None and result.status == "pass":
                 fixed_keys |= keys
-            elif result is not None and result.status in (self._failing.failure.status, *WRONG_VALUES):
+            elif result is not None and result.status in (self._failing.failure.status, *WRONG_OUTPUTS):
                 self._harmless.append(change)
         if framework.passes is not None:
             self._blame_passes(framework.passes, is_optimisers_fault=framework.passes.all_off in fixed_keys)
@@ -119,7 +119,7 @@ class _Search:
             return None
         if not self._failing.is_flaky:
             for _ in range(CONFIRMATIONS):
-                if (again := self._check(config)).status in WRONG_VALUES:
+                if (again := self._check(config)).status in WRONG_OUTPUTS:
                     return again.model_copy(update={"status": "flaky"})
                 if again.status != "pass":
                     return None
@@ -136,9 +136,9 @@ class _Search:
     def _misleads(self, result: CellResult) -> bool:
         """Return whether it runs, and is wrong in a way that could be taken for progress."""
         first = self._failing.failure
-        if result.status not in WRONG_VALUES or self._failing.is_flaky:
+        if result.status not in WRONG_OUTPUTS or self._failing.is_flaky:
             return False
-        if first.status not in WRONG_VALUES:
+        if first.status not in WRONG_OUTPUTS:
             return True
         # Values read from out of bounds differ in every process, whatever the flags.
         return _differs(first, result) and not _differs(first, self._check(self._settings))

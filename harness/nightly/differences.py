@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from harness.domain.changes import Difference
+from harness.domain.changes import BUILD_KEY, PACKAGE_KEY_PREFIX, Difference
 from harness.domain.results import CellResult, Run
 
 Facts = Mapping[str, str | None]
@@ -15,8 +15,12 @@ def software_of(cell: CellResult) -> Facts:
     """Return the facts about a cell's software, which can be set up again beside another release."""
     facts: dict[str, str | None] = {"settings": json.dumps(cell.settings, sort_keys=True, ensure_ascii=False)}
     if (found := cell.environment) is not None:
-        facts |= {"Python": found.python, "build": found.framework_build, "image digest": found.image_digest}
-        facts |= {f"package {name}": version for name, version in found.packages.items()}
+        facts |= {
+            "Python": found.python,
+            BUILD_KEY: found.framework_build,
+            "image digest": found.image_digest,
+        }
+        facts |= {PACKAGE_KEY_PREFIX + name: version for name, version in found.packages.items()}
     return facts
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from engines import containers_of
 from graphs import declared, endless, node, save
-from project import case, control, wait_until
+from project import case, smoke_case, wait_until
 
 ORT = {"onnxruntime": {"versions": "1.19.0"}}
 
@@ -27,7 +27,9 @@ def own_containers(contained, engine, module_cache):
 
 def start_hanging(project, client, cache):
     project.matrix(
-        {"fine": control(), "hang": endless(project.folder), "after": control()}, ORT, isolation="docker"
+        {"fine": smoke_case(), "hang": endless(project.folder), "after": smoke_case()},
+        ORT,
+        isolation="docker",
     )
     host = project.start("run", "--format", "json", "--no-timing")
     wait_until(lambda: list(project.folder.glob("results/*/cells/fine*/cell.json")))
@@ -48,7 +50,7 @@ def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, ow
         "hang": hang,
         "greedy": {**hang, "model": greedy, "timeout": 60},
     }
-    contained.matrix({**cases, "fine": control()}, ORT, isolation="docker", memory="300m")
+    contained.matrix({**cases, "fine": smoke_case()}, ORT, isolation="docker", memory="300m")
     cells = contained.run().cells
     assert [(cell["status"], cell["stage"], cell["signal"]) for cell in cells] == [
         ("crash", "infer", "SIGSEGV"),
@@ -62,7 +64,7 @@ def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, ow
 def test_earlier_cells_do_not_use_up_the_memory_limit(contained, own_containers):
     configs = {f"c{number}": {"env": {"NUMBER": str(number)}} for number in range(10)}
     contained.matrix(
-        {"m": control()},
+        {"m": smoke_case()},
         {"onnxruntime": {"versions": "1.19.0", "configs": configs}},
         isolation="docker",
         memory="120m",
@@ -95,7 +97,7 @@ def test_the_next_run_removes_what_a_killed_run_left_and_nothing_else(
     base = contained.variables["INFERMATRIX_BASE_IMAGE"]
     engine.containers.create(base, "true", labels=labels)
     bystander = engine.containers.create(base, "true")
-    contained.matrix({"m": control()}, ORT, isolation="docker")
+    contained.matrix({"m": smoke_case()}, ORT, isolation="docker")
     contained.run()
     assert own_containers() == []
     bystander.remove()
@@ -110,6 +112,6 @@ def test_an_engine_that_cannot_see_our_disk_and_then_dies(project, blind_engine)
     assert "stopped answering" in finished.cells[1]["message"]
 
     blind_engine.restart()
-    project.matrix({"fine": control(), "after": control()}, ORT, isolation="docker")
+    project.matrix({"fine": smoke_case(), "after": smoke_case()}, ORT, isolation="docker")
     assert project.run("--resume").statuses("case") == {"fine": "pass", "after": "pass"}
     assert containers_of(blind_engine, cache) == []

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from engines import BASE, containers_of, free_port
 from graphs import declared, node, save
-from project import ROOT, case, control, require
+from project import ROOT, case, require, smoke_case
 
 from harness.domain.plan import Sandbox
 from harness.envs.cache import Cache
@@ -126,7 +126,7 @@ def test_a_dockerfile_is_built_once_and_a_vendors_image_is_pulled_and_used_as_it
 def test_a_build_that_fails_is_unavailable_with_its_log(contained):
     contained.write("Dockerfile", f"FROM {BASE}\nRUN echo the cause is $((6 * 7)) && false")
     contained.matrix(
-        {"m": control()}, {"opencv": {"dockerfile": "Dockerfile"}, "onnxruntime": {"image": BASE}}
+        {"m": smoke_case()}, {"opencv": {"dockerfile": "Dockerfile"}, "onnxruntime": {"image": BASE}}
     )
     finished = contained.run()
     assert [cell["status"] for cell in finished.cells] == ["unavailable"] * 2
@@ -145,7 +145,7 @@ def test_a_private_indexs_password_reaches_no_layer_log_or_result(contained, eng
     install = 'python3 -m venv /opt/venv && env && /opt/venv/bin/pip install "$PACKAGE==$VERSION" "$NUMPY"'
     contained.write("Dockerfile", f"FROM {BASE}\nARG PACKAGE\nARG VERSION\nARG NUMPY\nRUN {install}")
     contained.variables["ftp_proxy"] = "http://me:hunter2@127.0.0.1:9"
-    contained.matrix({"m": control()}, {"opencv": {"versions": "4.10.0.82", **route}}, index_url=index.url)
+    contained.matrix({"m": smoke_case()}, {"opencv": {"versions": "4.10.0.82", **route}}, index_url=index.url)
     finished = contained.run()
     assert finished.cells[0]["status"] == "pass", finished.cells[0]["message"]
     image = engine.images.get(finished.cells[0]["environment"]["image"])
@@ -164,7 +164,7 @@ def test_the_cpu_recipe_builds_and_runs(contained):
         "base_image": BASE,
         "versions": "1.17",
     }
-    contained.matrix({"m": control()}, {"onnxruntime": recipe})
+    contained.matrix({"m": smoke_case()}, {"onnxruntime": recipe})
     (cell,) = contained.run().cells
     assert (cell["status"], cell["version"]) == ("pass", "1.17.3"), cell["message"]
 

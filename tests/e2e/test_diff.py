@@ -1,7 +1,7 @@
 """`diff` on real releases."""
 
 import pytest
-from project import control
+from project import smoke_case
 from virtual_clock import clocked
 
 
@@ -12,7 +12,7 @@ def test_a_change_of_speed_counts_only_if_it_shows_side_by_side(project):
             "requirements": f"numpy=={numpy}",
             "configs": clocked(project, milliseconds),
         }
-        project.matrix({"c": control()}, {"onnxruntime": block})
+        project.matrix({"c": smoke_case()}, {"onnxruntime": block})
         assert project.run(timing=True).code == 0
 
     night("1.26.4", "1")

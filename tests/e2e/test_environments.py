@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from project import control, require_python
+from project import require_python, smoke_case
 
 from harness.envs.cache import disk_usage
 
@@ -13,7 +13,7 @@ OPENCV = {"opencv": {"versions": "4.10.0.82"}}
 
 def test_two_runs_at_once_share_one_build(project):
     cache = project.own_cache()
-    project.matrix({"m": control()}, OPENCV)
+    project.matrix({"m": smoke_case()}, OPENCV)
     hosts = [project.start("run", "--format", "json") for _ in range(2)]
     runs = [project.finish(host) for host in hosts]
     assert [run.cells[0]["status"] for run in runs] == ["pass", "pass"]
@@ -30,7 +30,7 @@ def test_a_broken_environment_is_never_blamed_on_the_release(project):
         "no-framework": {"framework": "paddle", "interpreter": sys.executable, "cases": "paddle"},
         "fine": {"framework": "opencv", "versions": "4.10.0.82", "requirements": "six"},
     }
-    project.matrix({"m": control(), "paddle": control("pdmodel")}, blocks)
+    project.matrix({"m": smoke_case(), "paddle": smoke_case("pdmodel")}, blocks)
     finished = project.run()
     cells = [cell for cell in finished.cells if cell["status"] != "unsupported"]
     assert {c["block"]: c["status"] for c in cells} == {
@@ -49,7 +49,7 @@ def test_an_environment_that_imports_and_is_silently_wrong_fails_its_smoke_test(
         "python", f'#!/bin/sh\nPYTHONPATH="{project.folder}/fault" exec {ort_python} "$@"\n'
     )
     wrapper.chmod(0o755)
-    project.matrix({"m": control()}, {"onnxruntime": {"interpreter": "./python"}})
+    project.matrix({"m": smoke_case()}, {"onnxruntime": {"interpreter": "./python"}})
     (cell,) = project.run().cells
     assert cell["status"] == "unavailable"
     assert "smoke test gave mismatch" in cell["message"]
@@ -60,7 +60,7 @@ def test_an_interpreter_reports_the_release_that_it_really_holds(project, ort_py
         "found": {"framework": "onnxruntime", "interpreter": ort_python},
         "misnamed": {"framework": "onnxruntime", "interpreter": ort_python, "versions": "1.19"},
     }
-    project.matrix({"m": control()}, blocks)
+    project.matrix({"m": smoke_case()}, blocks)
     found, misnamed = project.run().cells
     assert (found["status"], found["version"], misnamed["status"]) == ("pass", "1.21.0", "unavailable")
     assert "holds onnxruntime 1.21.0, not 1.19" in misnamed["message"]
@@ -68,7 +68,7 @@ def test_an_interpreter_reports_the_release_that_it_really_holds(project, ort_py
 
 def test_a_release_gets_another_python_when_ours_has_no_wheel(project):
     require_python("3.7")
-    project.matrix({"m": control()}, {"openvino": {"versions": "2022.2"}})
+    project.matrix({"m": smoke_case()}, {"openvino": {"versions": "2022.2"}})
     (cell,) = project.run().cells
     assert cell["status"] == "pass"
     assert cell["environment"]["python"][:4] in ("3.7.", "3.8.", "3.9.")
@@ -76,7 +76,7 @@ def test_a_release_gets_another_python_when_ours_has_no_wheel(project):
 
 def test_a_damaged_environment_is_rebuilt_and_clean_removes_only_our_own(project):
     cache = project.own_cache()
-    project.matrix({"m": control()}, OPENCV)
+    project.matrix({"m": smoke_case()}, OPENCV)
     project.run()
     shutil.rmtree(next(cache.glob("envs/*/lib/*/site-packages/numpy")))
     assert project.run().cells[0]["status"] == "pass"
@@ -91,7 +91,7 @@ def test_a_damaged_environment_is_rebuilt_and_clean_removes_only_our_own(project
 class TestOtherSources:
     def test_a_wheel_folder(self, project, wheels):
         project.own_cache()
-        project.matrix({"m": control()}, {"opencv": {"find_links": str(wheels), "no_index": True}})
+        project.matrix({"m": smoke_case()}, {"opencv": {"find_links": str(wheels), "no_index": True}})
         (cell,) = project.run().cells
         assert (cell["status"], cell["version"]) == ("pass", "4.10.0.82")
         assert cell["environment"]["packages"]["numpy"] == "1.26.4"
@@ -107,7 +107,7 @@ class TestOtherSources:
             project.write("uv.toml", f'[[index]]\nurl = "{index.url}"\ndefault = true')
         project.variables |= {"PIP_CONFIG_FILE": str(config), setting: index.url}
         project.variables |= {"PIP_EXTRA_INDEX_URL": " ", "PIP_FIND_LINKS": " "}
-        project.matrix({"m": control()}, {"opencv": {}})
+        project.matrix({"m": smoke_case()}, {"opencv": {}})
         finished = project.run()
         assert [(cell["status"], cell["version"]) for cell in finished.cells] == [("pass", "4.10.0.82")]
         written = [
@@ -120,12 +120,12 @@ class TestOtherSources:
 
     def test_an_index_that_goes_away(self, project, index):
         project.own_cache()
-        project.matrix({"m": control()}, {"opencv": {}}, index_url=index.url)
+        project.matrix({"m": smoke_case()}, {"opencv": {}}, index_url=index.url)
         project.run()
         index.shutdown()
         index.server_close()
         project.matrix(
-            {"m": control()}, {"opencv": {}, "openvino": {"versions": "2025.3"}}, index_url=index.url
+            {"m": smoke_case()}, {"opencv": {}, "openvino": {"versions": "2025.3"}}, index_url=index.url
         )
         finished = project.run()
         assert finished.statuses("block") == {"opencv": "pass", "openvino": "unavailable"}
@@ -135,7 +135,7 @@ class TestOtherSources:
 
 def test_a_run_marks_what_it_used_and_trims_the_cache(project):
     cache = project.own_cache()
-    project.matrix({"c": control()}, {"opencv": {"versions": ["4.10.0.82", "4.10.0.84"]}})
+    project.matrix({"c": smoke_case()}, {"opencv": {"versions": ["4.10.0.82", "4.10.0.84"]}})
     assert project.run().code == 0
     sizes = [disk_usage([each]) for each in (cache / "envs").iterdir()]
     project.variables["INFERMATRIX_CACHE_LIMIT"] = str(max(sizes) + 2**20)

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from graphs import endless
-from project import case, control, wait_until
+from project import case, smoke_case, wait_until
 
 ORT = {"onnxruntime": {"versions": "1.19.0"}}
 
@@ -32,7 +32,7 @@ def test_a_segfault_and_a_hang_each_cost_one_cell(project):
     cases = {
         "segfault": case("einsum-empty-crash"),
         "hang": {**endless(project.folder), "timeout": 3},
-        "fine": control(),
+        "fine": smoke_case(),
     }
     project.matrix(cases, ORT)
     finished = project.run()
@@ -44,7 +44,7 @@ def test_a_segfault_and_a_hang_each_cost_one_cell(project):
 
 @pytest.mark.parametrize("victim", ["cell", "worker"])
 def test_a_kill_as_for_lack_of_memory_costs_one_cell(project, victim):
-    project.matrix({"big": endless(project.folder), "fine": control()}, ORT)
+    project.matrix({"big": endless(project.folder), "fine": smoke_case()}, ORT)
     host = project.start("run", "--format", "json", "--no-timing")
     cell = wait_until(lambda: looping_cell(host))
     (cell if victim == "cell" else cell.parent()).kill()
@@ -58,7 +58,7 @@ def test_a_kill_as_for_lack_of_memory_costs_one_cell(project, victim):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_a_run_loses_no_finished_cell_and_leaves_no_process(project, stop):
-    project.matrix({"fine": control(), "hang": endless(project.folder)}, ORT)
+    project.matrix({"fine": smoke_case(), "hang": endless(project.folder)}, ORT)
     host = project.start("run", "--no-timing")
     wait_until(lambda: looping_cell(host))
     family = psutil.Process(host.pid).children(recursive=True)
@@ -68,7 +68,7 @@ def test_stopping_a_run_loses_no_finished_cell_and_leaves_no_process(project, st
 
     stored = project.command("report", "--format", "json")
     assert (stored.statuses("case"), stored.json["finished"], stored.code) == ({"fine": "pass"}, None, 1)
-    project.matrix({"fine": control(), "hang": {**endless(project.folder), "timeout": 1}}, ORT)
+    project.matrix({"fine": smoke_case(), "hang": {**endless(project.folder), "timeout": 1}}, ORT)
     (stored.folder_of(stored.cells[0]) / "untouched").touch()
     resumed = project.run("--resume")
     assert resumed.statuses("case") == {"fine": "pass", "hang": "timeout"}

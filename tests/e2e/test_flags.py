@@ -1,6 +1,6 @@
 """A flag that had no effect is never reported as applied."""
 
-from project import case, control
+from project import case, smoke_case
 
 SPY = "import os, sys; print(os.environ['WHO'], os.environ['ORT_DISABLE_TELEMETRY'], file=sys.stderr)"
 
@@ -34,7 +34,7 @@ def test_onnxruntime(project):
         ({"provider_options": {"use_tf32": 0}}, "ignored"),
         ({"env": {"ANYTHING": "1"}}, "unverified"),
     ]
-    check(project, control(), "onnxruntime", "1.19.0", expectations)
+    check(project, smoke_case(), "onnxruntime", "1.19.0", expectations)
     assert "'provider_options.use_tf32: 0' did not take effect" in " ".join(
         project.command("report").out.split()
     )
@@ -58,7 +58,7 @@ def test_openvino(project):
         ({"SNIPPETS_MODE": "DISABLE"}, "unverified"),
         ({"GPU_DISABLE_WINOGRAD_CONVOLUTION": "YES"}, "unsupported"),
     ]
-    check(project, control(), "openvino", "2024.5", expectations)
+    check(project, smoke_case(), "openvino", "2024.5", expectations)
 
 
 def test_opencv(project):
@@ -67,12 +67,12 @@ def test_opencv(project):
         ({"winograd": False}, "unsupported"),
         ({"engine": "new"}, "unsupported"),
     ]
-    check(project, control(), "opencv", "4.6", old)
+    check(project, smoke_case(), "opencv", "4.6", old)
     new = [({"threads": 1}, "applied"), ({"engine": "opencv"}, "applied"), ({"engine": "ort"}, "ignored")]
-    check(project, control(), "opencv", "5.1", new)
+    check(project, smoke_case(), "opencv", "5.1", new)
     check(
         project,
-        control(),
+        smoke_case(),
         "opencv",
         "5.0",
         [({"engine": "classic"}, "applied"), ({"engine": "new"}, "applied")],
@@ -87,9 +87,9 @@ def test_paddle(project):
         ({"delete_passes": "conv_bn_fuse_pass"}, "applied"),
         ({"delete_passes": "no_such_pass"}, "ignored"),
     ]
-    check(project, control("pdmodel"), "paddle", "3.2.2", legacy)
+    check(project, smoke_case("pdmodel"), "paddle", "3.2.2", legacy)
     both = {"c": {"mkldnn": True, "ir_optim": False}}
-    assert states(project, control("pdmodel"), "paddle", "3.2.2", both) == {"c": "ignored"}
+    assert states(project, smoke_case("pdmodel"), "paddle", "3.2.2", both) == {"c": "ignored"}
     check(project, case("onednn-interpolate-pir"), "paddle", "3.2.2", [({"ir_optim": False}, "ignored")])
 
 
@@ -98,7 +98,7 @@ def test_each_set_of_variables_is_in_place_before_the_import(project):
     spy = {"PYTHONPATH": str(project.folder / "spy")}
     project.write("spy/sitecustomize.py", SPY)
     configs = {who: {"env": {"WHO": who, **spy}} for who in ("first", "second")}
-    project.matrix({"m": control()}, {"onnxruntime": {"versions": "1.19.0", "configs": configs}})
+    project.matrix({"m": smoke_case()}, {"onnxruntime": {"versions": "1.19.0", "configs": configs}})
     finished = project.run()
     logs = [(finished.folder_of(cell) / "log.txt").read_text() for cell in finished.cells]
     assert logs == ["first 1\n", "second 1\n"]

@@ -9,7 +9,7 @@ import pytest
 import trustme
 from graphs import declared, node, save
 from local_fleet import Fleet
-from project import ROOT, case, control, wait_until
+from project import ROOT, case, smoke_case, wait_until
 
 PAD = {"pad": case("pad-avgpool-fusion")}
 TWO = {"onnxruntime": {"versions": ["1.18.1", "1.19.0"]}}
@@ -54,7 +54,7 @@ def plain_fleet(tmp_path):
 def held_matrix(project):
     project.write("held.py", HELD.format(folder=str(project.folder)))
     held = {"script": "held.py:load", "inputs": {"x": [1, 2]}, "expected": {"y": [1, 2]}}
-    project.matrix({**PAD, "held": held, "last": control()}, TWO)
+    project.matrix({**PAD, "held": held, "last": smoke_case()}, TWO)
     return project.write("hold", "")
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from project import case, control
+from project import case, smoke_case
 from virtual_clock import clocked
 
 
@@ -33,7 +33,7 @@ def test_a_run_compares_each_right_release_with_the_last_right_one(project):
 )
 def test_bisect_finds_where_speed_changed(project, scope):
     configs = clocked(project, "2 if version < (1, 20) else 5 if version < (1, 21) else 1")
-    project.matrix({"pad": control()}, {"onnxruntime": {"versions": "1.19.2", "configs": configs}})
+    project.matrix({"pad": smoke_case()}, {"onnxruntime": {"versions": "1.19.2", "configs": configs}})
     finished = project.command("bisect", "--latency", *scope, "--time-budget", 6000, "--format", "json")
     steps = [(each["before"], each["after"], each["now"]) for each in finished.json["transitions"]]
     assert (steps, finished.code) == ([("1.19.2", "1.20.0", "slower"), ("1.20.1", "1.21.0", "faster")], 0)

@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from graphs import endless
-from project import ROOT, case, control, require, wait_until
+from project import ROOT, case, require, smoke_case, wait_until
 from webhooks import serving
 
 PAD = {"pad": case("pad-avgpool-fusion")}
@@ -92,19 +92,19 @@ def test_ten_runs_of_an_unchanged_matrix_report_no_change_and_keep_to_the_retent
 
 def test_neither_an_interrupted_nor_a_damaged_run_is_the_baseline(project):
     block = {"onnxruntime": {"versions": "1.21.0"}}
-    project.matrix({"c": control()}, block)
+    project.matrix({"c": smoke_case()}, block)
     whole, damaged, headless, untold = (Path(night(project).json["new"]) for _ in range(4))
     next(damaged.glob("cells/*/cell.json")).write_text("{")
     (headless / "run.json").write_text("")
     (untold / "changes.json").unlink()
-    project.matrix({"c": control(), "endless": endless(project.folder)}, block)
+    project.matrix({"c": smoke_case(), "endless": endless(project.folder)}, block)
     process = project.start("nightly")
     interrupted = wait_until(
         lambda: [each for each in whole.parent.glob("2*/cells") if each.parent > untold]
     )[0].parent
     process.send_signal(signal.SIGINT)
     assert project.finish(process).code == 130
-    project.matrix({"c": control()}, block)
+    project.matrix({"c": smoke_case()}, block)
     finished = night(project)
     assert (finished.code, finished.json["old"], kinds(finished)) == (0, str(whole), [])
     assert [finished.err.count(f"skipping the run {each}") for each in (damaged, headless)] == [1, 1]

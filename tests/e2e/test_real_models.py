@@ -5,7 +5,7 @@ import onnx
 import pytest
 from graphs import declared, node, save
 from PIL import Image
-from project import CONTROLS, ROOT, case, control
+from project import ROOT, SMOKE_MODELS, case, smoke_case
 
 REPORTS = ROOT / "examples" / "reports"
 
@@ -60,8 +60,8 @@ def test_a_fault_on_a_later_input_set_fails_the_cell_and_is_drawn_and_diagnosed(
 
 def test_one_network_in_two_formats_is_judged_by_one_voted_reference(project):
     both = {
-        "model": [str(CONTROLS / name) for name in ("smoke.pdmodel", "smoke.onnx")],
-        "inputs": control()["inputs"],
+        "model": [str(SMOKE_MODELS / name) for name in ("smoke.pdmodel", "smoke.onnx")],
+        "inputs": smoke_case()["inputs"],
     }
     project.matrix({"net": both}, {"paddle": {"versions": "3.2.2"}, "onnxruntime": {"versions": "1.21.0"}})
     cells = project.run(timing=True).cells

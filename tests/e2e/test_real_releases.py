@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 from graphs import declared, node, save, unary
 from onnx import TensorProto, helper
-from project import ROOT, case, control, require_python
+from project import ROOT, case, require_python, smoke_case
 
 
 def test_the_shipped_matrix_shows_bugs_coming_and_going_and_stays_green(project):
@@ -77,8 +77,8 @@ def test_openvino_reads_onnx_converts_it_and_reads_ir(project):
 
     python = project.install("3.11", "--no-deps", "openvino==2024.4.0", "numpy<2", "packaging")
     convert = "import openvino as ov, sys; ov.save_model(ov.Core().read_model(sys.argv[1]), 'ir.xml', False)"
-    subprocess.run([python, "-c", convert, control()["model"]], cwd=project.folder, check=True)
-    cases = {"given": {**control(), "model": "ir.xml"}, "alone": {"model": "ir.xml"}}
+    subprocess.run([python, "-c", convert, smoke_case()["model"]], cwd=project.folder, check=True)
+    cases = {"given": {**smoke_case(), "model": "ir.xml"}, "alone": {"model": "ir.xml"}}
     project.matrix(cases, {"openvino": {"versions": "2024.5"}, "onnxruntime": {"versions": "1.21.0"}})
     cells = project.run().cells
     assert [cell["status"] for cell in cells] == ["pass", "unsupported"] * 2
@@ -86,7 +86,7 @@ def test_openvino_reads_onnx_converts_it_and_reads_ir(project):
 
 
 def test_paddle_reads_both_formats_and_is_its_own_reference(project):
-    cases = {"pir": case("onednn-interpolate-pir", expected=False), "legacy": control("pdmodel")}
+    cases = {"pir": case("onednn-interpolate-pir", expected=False), "legacy": smoke_case("pdmodel")}
     project.matrix(cases, {"paddle": {"versions": ["2.6.2", "3.3.1"]}})
     cells = project.run().cells
     assert [cell["status"] for cell in cells] == ["unsupported", "error", "pass", "pass"]
@@ -104,7 +104,7 @@ def test_the_worker_runs_on_python_3_7(project):
         "opencv": {"versions": "4.6", "python": "3.7"},
         "onnxruntime": {"versions": "1.14", "python": "3.7"},
     }
-    project.matrix({"m": control()}, blocks)
+    project.matrix({"m": smoke_case()}, blocks)
     cells = project.run(timing=True).cells
     assert [(c["status"], c["environment"]["python"][:4], bool(c["latency"])) for c in cells] == [
         ("pass", "3.7.", True)

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from project import control
+from project import smoke_case
 
 from harness.cli import main
 from harness.report.rerun import run_command, selections
@@ -17,7 +17,7 @@ def test_the_rerun_command_selects_its_cell_and_no_other(project, ort_python, ca
         "mine, it's": {**held, "configs": {"a,b c": {}, "a": {}}},
         "absent": {**absent, "versions": ["1.21", "1.21.0", "1.21.0rc1", "latest"], "cases": ["a"]},
     }
-    project.matrix({"a, $b": control(), "a": control()}, blocks)
+    project.matrix({"a, $b": smoke_case(), "a": smoke_case()}, blocks)
     project.run()
     run = read_run(find_run(None, project.folder / "results"))
     assert {cell.version for cell in run.cells} == {"1.21.0", None} and len(run.cells) == 8

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from project import case, control
+from project import case, smoke_case
 
 ORT = {"onnxruntime": {"versions": ["1.19.0", "1.20"]}}
 PUBLIC_KEYS = {
@@ -55,7 +55,7 @@ def test_known_hides_only_the_kind_of_failure_that_it_names(project):
 
 def test_names_stay_inside_the_results_folder_and_stay_text(project):
     names = ["../../../escape", "/tmp/infermatrix-escape", "=1+1 | <b>[x](y)", "A", "a"]
-    project.matrix(dict.fromkeys(names, control()), {"onnxruntime": {"versions": "1.20"}})
+    project.matrix(dict.fromkeys(names, smoke_case()), {"onnxruntime": {"versions": "1.20"}})
     finished = project.run()
     folders = {finished.folder_of(cell).resolve() for cell in finished.cells}
     assert {folder.parent for folder in folders} == {Path(finished.json["run"]) / "cells"}
@@ -68,8 +68,8 @@ def test_names_stay_inside_the_results_folder_and_stay_text(project):
 
 
 def test_resume_reuses_only_what_still_holds(project):
-    shutil.copy(control()["expected"], project.folder / "expected.npy")
-    project.matrix({"same": control(), "edited": {**control(), "expected": "expected.npy"}}, ORT)
+    shutil.copy(smoke_case()["expected"], project.folder / "expected.npy")
+    project.matrix({"same": smoke_case(), "edited": {**smoke_case(), "expected": "expected.npy"}}, ORT)
     first = project.run("--only", "version=1.19", timing=True)
     np.save(project.folder / "expected.npy", np.load(project.folder / "expected.npy") + 1)
     resumed = project.run("--resume", timing=True)
@@ -81,7 +81,7 @@ def test_resume_reuses_only_what_still_holds(project):
 
 def test_a_damaged_or_newer_run_is_named_and_resume_mends_it(project):
     assert project.command("report").code == 2
-    project.matrix({"m": control()}, ORT)
+    project.matrix({"m": smoke_case()}, ORT)
     finished = project.run()
     (finished.folder_of(finished.cells[0]) / "cell.json").write_text('{"id": ')
     damaged = project.command("report")
@@ -93,7 +93,7 @@ def test_a_damaged_or_newer_run_is_named_and_resume_mends_it(project):
 
 
 def test_a_terminal_gets_a_progress_bar_and_stdout_stays_clean(project):
-    project.matrix({"m": control()}, ORT)
+    project.matrix({"m": smoke_case()}, ORT)
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "harness", "run", "--format", "json", "--no-timing"]
     variables = {**os.environ, "TERM": "xterm", "LANG": "C.UTF-8"}

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from graphs import unary
-from project import control
+from project import smoke_case
 
 TAMPERING = """\
 import os, numpy as np, onnxruntime
@@ -68,7 +68,7 @@ def test_a_process_that_exits_quietly_is_not_a_pass(tampered):
 def test_absent_hardware_is_found_before_anything_is_built(project):
     cache = project.own_cache()
     blocks = {"onnxruntime": {"versions": "1.21", "devices": ["cuda", "tensorrt"]}}
-    project.matrix({"m": {"model": control()["model"]}}, blocks)
+    project.matrix({"m": {"model": smoke_case()["model"]}}, blocks)
     finished = project.run()
     assert [(c["status"], c["package"]) for c in finished.cells] == [("unavailable", "onnxruntime-gpu")] * 2
     assert finished.code == 1
@@ -87,7 +87,7 @@ def test_a_gpu_cell_that_ran_on_the_cpu_is_fallback(project):
         "paddle": {"versions": "3.2.2", "package": "paddlepaddle", "devices": "cuda", "cases": "paddle"},
         "opencv": {"versions": "5.1", "devices": "cuda", "cases": "onnx"},
     }
-    project.matrix({"onnx": control(), "paddle": control("pdmodel")}, blocks)
+    project.matrix({"onnx": smoke_case(), "paddle": smoke_case("pdmodel")}, blocks)
     finished = project.run(timing=True)
     assert finished.statuses("block") == {
         "onnxruntime": "fallback",

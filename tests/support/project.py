@@ -16,7 +16,7 @@ from harness.envs.pythons import find_python
 
 ROOT = Path(__file__).parents[2]
 CASES = ROOT / "examples" / "cases"
-CONTROLS = ROOT / "harness" / "frameworks" / "smoke_models"
+SMOKE_MODELS = ROOT / "harness" / "frameworks" / "smoke_models"
 
 
 def case(name, expected=True):
@@ -27,10 +27,10 @@ def case(name, expected=True):
     return {**given, "expected": str(folder / "expected.npz")} if expected else given
 
 
-def control(suffix="onnx"):
+def smoke_case(suffix="onnx"):
     """Return the entry for a matrix's `cases` that names the smoke model, which every release gets right."""
     files = {"model": f"smoke.{suffix}", "inputs": "input.npy", "expected": "expected.npy"}
-    return {key: str(CONTROLS / name) for key, name in files.items()}
+    return {key: str(SMOKE_MODELS / name) for key, name in files.items()}
 
 
 def require_python(version):

@@ -14,7 +14,7 @@ from harness.domain.plan import Cell, UserTolerance
 from harness.domain.results import CellResult
 from harness.engine.check import Subject
 from harness.investigate.budget import Budget, OutOfTime
-from harness.investigate.failing_cell import WRONG_VALUES, FailingCell
+from harness.investigate.failing_cell import WRONG_OUTPUTS, FailingCell
 from harness.investigate.investigation import Investigation
 from harness.investigate.minimise import minimise
 from harness.investigate.reduction.cutter import Cutter
@@ -57,7 +57,7 @@ class Reducer:
         if not case.model.format.can_reduce:
             raise CannotReduce(f"only ONNX graphs can be cut, and this is a {case.model.path.suffix} model")
         runtime = trusted_runtime(
-            investigation, whole, controls, must_agree=failing.failure.status in WRONG_VALUES
+            investigation, whole, controls, must_agree=failing.failure.status in WRONG_OUTPUTS
         )
         if runtime is None:
             raise CannotReduce(
@@ -144,7 +144,7 @@ class Reducer:
     def _follow_wrong_output(self) -> None:
         """Try keeping only the nodes that lead to one wrong output."""
         part = self._parts[-1]
-        wrong = [output.name for output in part.failure.outputs if output.status in WRONG_VALUES]
+        wrong = [output.name for output in part.failure.outputs if output.status in WRONG_OUTPUTS]
         cones = (self._graph.ancestors([name], self._graph.needs(part.nodes)) for name in wrong)
         if 0 < len(cone := min(cones, key=len, default=[])) < len(part.nodes):
             self._accept(cone)
@@ -202,12 +202,12 @@ class Reducer:
 
     def _is_one_quantum(self, result: CellResult) -> bool:
         """Return whether a quantiser is off by one step, as a healthy one may be when it is exposed."""
-        return result.status in WRONG_VALUES and all(
+        return result.status in WRONG_OUTPUTS and all(
             output.name not in self._graph.outputs
             and is_quantiser(self._graph.nodes[self._graph.producers[output.name]])
             and output.max_abs_error == 1
             for output in result.outputs
-            if output.status in WRONG_VALUES
+            if output.status in WRONG_OUTPUTS
         )
 
     def _voted(self, part: Part) -> Part | None:
@@ -230,5 +230,5 @@ class Reducer:
 
 
 def _errors_at(failure: CellResult, outputs: Collection[str]) -> list[tuple[str, int | None, str]]:
-    wrong = [each for each in failure.outputs if each.name in outputs and each.status in WRONG_VALUES]
+    wrong = [each for each in failure.outputs if each.name in outputs and each.status in WRONG_OUTPUTS]
     return [(each.name, each.wrong_elements, f"{each.max_abs_error or 0:.2g}") for each in wrong]

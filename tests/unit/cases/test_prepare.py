@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from graphs import declared, node, save, unary
-from project import CASES, CONTROLS
+from project import CASES, SMOKE_MODELS
 
 from harness.cases.fitting import check_shared_axes
 from harness.cases.generate import names_to_vary, varied
@@ -43,9 +43,9 @@ def inputs_of(case):
     return {name: np.load(path) for name, path in case.inputs.items()}
 
 
-@pytest.mark.parametrize("original", [CONTROLS / "smoke.onnx", CONTROLS / "smoke.pdmodel"])
+@pytest.mark.parametrize("original", [SMOKE_MODELS / "smoke.onnx", SMOKE_MODELS / "smoke.pdmodel"])
 def test_a_model_cut_anywhere_is_refused(prepare, tmp_path, original):
-    shutil.copy(CONTROLS / "smoke.pdiparams", tmp_path)
+    shutil.copy(SMOKE_MODELS / "smoke.pdiparams", tmp_path)
     whole = original.read_bytes()
     # What follows a Paddle program is only version numbers, and Paddle loads it without them.
     for length in range(0, whole.rfind(b"fetch") if original.suffix == ".pdmodel" else len(whole), 7):
@@ -55,7 +55,7 @@ def test_a_model_cut_anywhere_is_refused(prepare, tmp_path, original):
 
 
 @pytest.mark.parametrize(
-    "model", [CONTROLS / "smoke.pdmodel", CASES / "onednn-interpolate-pir" / "model.json"]
+    "model", [SMOKE_MODELS / "smoke.pdmodel", CASES / "onednn-interpolate-pir" / "model.json"]
 )
 def test_paddle_signatures_and_weights(prepare, tmp_path, model):
     assert [spec.describe()[:17] for spec in prepare(model).model.inputs] == ["x: float32 [1, 3,"]

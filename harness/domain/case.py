@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +14,6 @@ from harness.domain.status import Precision
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-MAPPED_BYTES = 1 << 16
-_PARSING = threading.Lock()
 
 Tensor: TypeAlias = "NDArray[Any]"
 Axis = int | str | None
@@ -122,9 +118,7 @@ class Reference:
 def open_tensor(path: Path) -> Tensor:
     """Read a `.npy` file that infermatrix wrote. A large one is memory-mapped."""
     # This import is local so that planning a run does not load numpy.
-    import numpy as np
+    from harness.worker.npy import read_npy
 
-    is_large = path.stat().st_size >= MAPPED_BYTES
-    # numpy parses the header with `ast`, which some releases of Python 3.11 and 3.12 can't do in two threads.
-    with _PARSING:
-        return np.asarray(np.load(path, mmap_mode="r" if is_large else None, allow_pickle=False))
+    tensor: Tensor = read_npy(path, mapped=True)
+    return tensor

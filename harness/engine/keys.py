@@ -42,4 +42,4 @@ def is_reusable(result: CellResult) -> bool:
 @cache
 def _framework_fingerprint(name: str) -> str:
     """Hash a framework's own code, which for a plugin lies outside this package."""
-    return hash_files(sorted(FRAMEWORKS[name].folder.glob("*.py")))
+    return hash_files(sorted(FRAMEWORKS[name].folder.rglob("*.py")))

@@ -9,11 +9,10 @@ import time
 import traceback
 from typing import Any, Callable
 
-import numpy as np
-
 from . import protocol
 from .adapter import Adapter, SetupError, Tensors, Unsupported
 from .loading import load_adapter
+from .npy import read_npy
 from .timing import copied, time_model
 from .variants import Variants, save_outputs
 
@@ -107,7 +106,7 @@ def _measure(
 
 
 def _read(files: dict[str, str]) -> Tensors:
-    return {name: np.load(path, allow_pickle=False) for name, path in files.items()}
+    return {name: read_npy(path) for name, path in files.items()}
 
 
 def _repeat(infer: Callable[[], float], may_be_instant: Callable[[], bool]) -> None:

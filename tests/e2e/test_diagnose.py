@@ -50,17 +50,17 @@ def test_a_fusion_bug_among_200_nodes_comes_down_to_its_pair_and_its_pass(projec
 
 
 @pytest.mark.parametrize(
-    ("name", "framework", "version", "guilty"),
+    ("name", "framework", "version", "faulty"),
     [
         ("reduce-transpose-dropped", "openvino", "2024.5.0", ["ReduceMax", "Transpose"]),
         ("einsum-empty-crash", "onnxruntime", "1.21.0", ["Einsum"]),
         ("if-inline-initializer-load", "onnxruntime", "1.25.0", ["If"]),
     ],
 )
-def test_wrong_shapes_crashes_and_load_errors_are_reduced_too(project, name, framework, version, guilty):
+def test_wrong_shapes_crashes_and_load_errors_are_reduced_too(project, name, framework, version, faulty):
     skipped = ["--skip", "releases", "--skip", "workarounds"]
     finished = diagnose(project, buried(project, name), framework, version, *skipped)
-    assert (operators(finished), exits(finished)) == (guilty, [1])
+    assert (operators(finished), exits(finished)) == (faulty, [1])
 
 
 def test_the_pass_at_fault_is_named_before_one_that_only_enables_it(project):

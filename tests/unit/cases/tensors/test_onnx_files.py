@@ -5,7 +5,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from harness.cases.tensors.onnx_files import read_protobuf
-from harness.domain.case import open_tensor
+from harness.worker.npy import read_npy
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from harness.domain.case import open_tensor
 def test_the_quick_readers_agree_with_numpy_and_onnx(tmp_path, code, shape):
     tensor = (np.arange(np.prod(shape, dtype=int)) % 100).reshape(shape).astype(code)
     np.save(tmp_path / "a.npy", tensor)
-    np.testing.assert_array_equal(open_tensor(tmp_path / "a.npy"), tensor, strict=True)
+    np.testing.assert_array_equal(read_npy(tmp_path / "a.npy"), tensor, strict=True)
     raw = numpy_helper.from_array(tensor.astype(object) if code == "U" else tensor)
     typed = (
         []

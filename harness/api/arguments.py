@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, ParamSpec, TypeVar
 
 from pydantic import Field, ValidationError, validate_call
 
+from harness.domain.status import INCONCLUSIVE, STATUSES, Status
 from harness.errors import BadInput, Location, suggest
 
 StrPath = str | os.PathLike[str]
@@ -98,3 +99,17 @@ def as_shapes(shape: Pairs | None) -> list[str]:
         f"{name}={','.join(map(str, value)) if isinstance(value, (list, tuple)) else value}"
         for name, value in shape.items()
     ]
+
+
+def as_statuses(fail_on: Names | None) -> list[Status]:
+    """Return the statuses that `fail_on` names, in a list or separated by commas."""
+    typed = {name.strip().lower() for each in as_list(fail_on) for name in each.split(",")} - {""}
+    if unknown := sorted(typed.difference(STATUSES)):
+        raise BadInput(
+            f"'{unknown[0]}' is not a status",
+            suggest(unknown[0], sorted(INCONCLUSIVE)),
+            Location("--fail-on"),
+        )
+    if "pass" in typed:
+        raise BadInput("a run can't fail on `pass`", suggest("", sorted(INCONCLUSIVE)), Location("--fail-on"))
+    return [status for status in STATUSES if status in typed & INCONCLUSIVE]

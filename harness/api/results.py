@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from harness.domain import results
 from harness.domain.results import CaseInfo, CellIdentity, CellResult, FixedKnown, HostInfo
+from harness.domain.status import Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +26,7 @@ class Run:
     started: str = field(repr=False)
     finished: str | None = field(repr=False)
     strict: bool = field(repr=False)
+    fail_on: list[Status] = field(repr=False)
     host: HostInfo = field(repr=False)
     arguments: list[str] = field(repr=False)
     nightly: bool = field(repr=False)

@@ -14,6 +14,7 @@ from harness.api.arguments import (
     StrPath,
     Tolerance,
     as_selectors,
+    as_statuses,
     checks_arguments,
 )
 from harness.api.backends import BackendOptions
@@ -47,6 +48,7 @@ def run(
     dry_run: Literal[False] = ...,
     resume: bool = ...,
     strict: bool = ...,
+    fail_on: Names | None = ...,
     jobs: int | None = ...,
     timeout: float | None = ...,
     isolation: Isolation | None = ...,
@@ -78,6 +80,7 @@ def run(
     dry_run: bool = False,
     resume: bool = False,
     strict: bool = False,
+    fail_on: Names | None = None,
     jobs: Jobs | None = None,
     timeout: Seconds | None = None,
     isolation: Isolation | None = None,
@@ -93,6 +96,7 @@ def run(
     A cell that fails is a result, not an exception. Bad input raises BadInput.
     """
     backend_options = BackendOptions(scheduler, tls_ca_file, tls_cert, tls_key)
+    refused = as_statuses(fail_on)
     model = model_options(inputs, expected, shape, seed, rtol, atol, framework, version, device, config)
     opened = Source(source, model, isolation, timeout)
     plan = opened.plan(as_selectors(only))
@@ -103,5 +107,7 @@ def run(
         # The engine needs numpy, whose import would double the time of a dry run.
         from harness.engine.run import RunOptions, run_plan
 
-        options = RunOptions(Path(results), opened.arguments, jobs, timing, time_budget, resume, strict)
+        options = RunOptions(
+            Path(results), opened.arguments, jobs, timing, time_budget, resume, strict, refused
+        )
         return public_run(run_plan(plan, options, backend, opened.catalog))

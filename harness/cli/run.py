@@ -17,6 +17,12 @@ from harness.report.run_formats import RUN_FORMATS
 @click.option("--dry-run", is_flag=True, help="Check the files and list the cells. Nothing is installed.")
 @click.option("--resume", is_flag=True, help="Reuse what still holds from the last run of SOURCE.")
 @click.option("--strict", is_flag=True, help="Also fail for unsupported, unavailable and unjudged cells.")
+@click.option(
+    "--fail-on",
+    metavar="STATUS,..",
+    multiple=True,
+    help="Also fail for cells with one of these statuses: unsupported, unavailable or unjudged.",
+)
 @options.timing
 @options.source
 @options.fleet

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from harness.domain.case import Case, Model, Reference, TensorSpec
+from harness.domain.case import Case, Model, TensorSpec
 from harness.domain.model_formats import ONNX, ModelFormat
 from harness.domain.plan import Settings
+from harness.domain.reference import Reference
 
 Value = TypeVar("Value")
 

@@ -37,6 +37,8 @@ class Failure(Record):
     message: str
     signal: str | None = None
     lack: Lack | None = None
+    is_internal: bool = False
+    """Whether infermatrix's own code, or an adapter's, is at fault. The kind is then `unavailable`."""
 
 
 class Flag(Record):
@@ -183,10 +185,14 @@ class CellResult(CellIdentity):
     message: str | None = None
     signal: str | None = None
     lack: Lack | None = None
+    internal_error: bool = False
+    """Whether the cell is `unavailable` through a fault in infermatrix itself. That always fails the run."""
     symptoms: list[str] = []
     outputs: list[OutputResult] = []
     latency: Latency | None = None
     reference: str | None = None
+    doubt: str | None = None
+    """For a mismatch, why the model or its expected values, and not this release, are the likely fault."""
     precision: Precision | None = None
     threads: int | None = None
     flags: list[Flag] = []
@@ -255,6 +261,8 @@ class RunHeader(Record):
     started: str
     finished: str | None = None
     strict: bool = False
+    fail_on: list[Status] = []
+    """The inconclusive statuses that fail this run. With `strict`, all of them do."""
     host: HostInfo
     cases: dict[str, CaseInfo]
     planned: list[str]
@@ -285,8 +293,8 @@ class Run(Record):
 
     def is_unexpected(self, cell: CellResult) -> bool:
         """Return whether the cell fails the run."""
-        fails = cell.status in FAILURES or (self.header.strict and cell.status in INCONCLUSIVE)
-        return fails and not cell.known
+        refused = INCONCLUSIVE if self.header.strict else self.header.fail_on
+        return cell.internal_error or ((cell.status in FAILURES or cell.status in refused) and not cell.known)
 
     @property
     def nothing_judged(self) -> bool:

@@ -17,7 +17,8 @@ from harness.domain.plan import Cell
 from harness.domain.results import CellResult, Latency, SpeedChange
 from harness.domain.status import RAN_ON_DEVICE
 from harness.engine import recording
-from harness.engine.check import Checked, Subject, judge_outcome, with_evidence
+from harness.engine.check import Checked, Subject, with_evidence
+from harness.engine.judging import OutcomeJudge
 from harness.errors import Unavailable
 from harness.execution.base import Executor
 from harness.files import hash_files
@@ -48,6 +49,7 @@ class Benchmark:
     """The cell's verdict, which is revised if a timed process contradicts it."""
     executor: Executor | None = None
     subject: Subject | None = None
+    judge: OutcomeJudge | None = None
     problem: str | None = None
     """Why the cell could not be timed, or could not go on."""
     rounds: list[Round] = field(default_factory=list)
@@ -130,7 +132,8 @@ class Benchmark:
             if digest in self._judged:
                 return False
             self._judged.add(digest)
-        timed = judge_outcome(outcome, subject, executor, self.cell.settings)
+        assert self.judge is not None
+        timed = self.judge.judge(outcome, subject.case, subject.reference, executor, self.cell.settings)
         if outcome.failure is not None or timed.status == "fallback":
             self.problem = timed.message or timed.status
         revised = revise_verdict(self.result, timed, outcome.failure) if self.result.input_set == 0 else None

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import tempfile
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from harness.domain.case import Case, Reference, open_tensor
+from harness.domain.case import Case
 from harness.domain.format_matching import in_format, model_for
 from harness.domain.job import Outcome, Purpose, job_for
-from harness.domain.plan import Cell, Settings
+from harness.domain.plan import Cell
+from harness.domain.reference import Reference
 from harness.domain.results import CellResult
 from harness.engine import recording
-from harness.errors import Unavailable
+from harness.engine.judging import OutcomeJudge
 from harness.execution.base import Executor
 from harness.frameworks import FRAMEWORKS
-from harness.judge.rounding import RoundingProbe, shake
-from harness.judge.tolerance import Context
-from harness.judge.verdict import Verdict, context_for, judge_cell
+from harness.judge.verdict import Verdict, context_for
 
 MILDEST_FIRST = ("pass", "unjudged", "unavailable", "unsupported", "flaky", "mismatch")
 
@@ -55,15 +50,17 @@ class Checked:
     subject: Subject
 
 
-def run_and_judge(cell: Cell, subject: Subject, executor: Executor, purpose: Purpose) -> Checked:
+def run_and_judge(
+    cell: Cell, subject: Subject, executor: Executor, judge: OutcomeJudge, purpose: Purpose
+) -> Checked:
     """Run each input set in a process of its own, and return the worst of the verdicts."""
     first, *further = subject.for_cell(cell).input_sets
-    worst = _check_set(cell, first, executor, purpose)
+    worst = _check_set(cell, first, executor, judge, purpose)
     if not further:
         return worst
     statuses, position = [worst.result.status], 0
     for each in further:
-        checked = _check_set(cell, each, executor, purpose)
+        checked = _check_set(cell, each, executor, judge, purpose)
         statuses.append(checked.result.status)
         if _severity(checked) > _severity(worst):
             worst, checked, position = checked, worst, len(statuses) - 1
@@ -78,10 +75,12 @@ def _severity(checked: Checked) -> int:
     return (*MILDEST_FIRST, checked.result.status).index(checked.result.status)
 
 
-def _check_set(cell: Cell, subject: Subject, executor: Executor, purpose: Purpose) -> Checked:
+def _check_set(
+    cell: Cell, subject: Subject, executor: Executor, judge: OutcomeJudge, purpose: Purpose
+) -> Checked:
     case = subject.case
     outcome = executor.run(job_for(case, cell.device, cell.settings, purpose))
-    verdict = judge_outcome(outcome, subject, executor, cell.settings)
+    verdict = judge.judge(outcome, case, subject.reference, executor, cell.settings)
     result = recording.record(
         cell,
         verdict,
@@ -95,34 +94,6 @@ def _check_set(cell: Cell, subject: Subject, executor: Executor, purpose: Purpos
         **recording.observed_fields(cell, outcome, executor.host),
     )
     return Checked(result, outcome, verdict, subject)
-
-
-def judge_outcome(outcome: Outcome, subject: Subject, executor: Executor, settings: Settings) -> Verdict:
-    """Judge an outcome. Below f32, run one more job to see whether rounding explains a difference."""
-    case, reference, framework = subject.case, subject.reference, executor.framework
-    verdict = judge_cell(outcome, case, reference, framework)
-    context = context_for(case, outcome.observation.precision)
-    is_off = any(output.status != "pass" and output.max_abs_error for output in verdict.outputs)
-    if not is_off or context.precision == "f32" or context.user is not None or verdict.status == "fallback":
-        return verdict
-    with suppress(Unavailable), tempfile.TemporaryDirectory(dir=outcome.folder) as folder:
-        job = job_for(case, "cpu", framework.reference_settings_for(case.model.format, settings), "once")
-        probed = executor.run(replace(job, second_inputs=_perturbed_inputs(case, context, Path(folder))))
-        if probed.failure is None:
-            probe = RoundingProbe(probed.variants[0].outputs, probed.second_outputs or {})
-            verdict = judge_cell(outcome, case, reference, framework, probe)
-        probed.discard()
-    return verdict
-
-
-def _perturbed_inputs(case: Case, context: Context, folder: Path) -> dict[str, Path] | None:
-    """Add rounding noise to the float inputs that hold data. Parameters such as Resize's scales stay."""
-    files = dict(case.inputs)
-    for position, name in enumerate(case.varied_inputs):
-        if (tensor := open_tensor(case.inputs[name])).dtype.kind == "f":
-            files[name] = folder / f"{position}.npy"
-            np.save(files[name], shake(tensor, context))
-    return files if files != case.inputs else None
 
 
 def with_evidence(checked: Checked, log_name: str = "log.txt") -> tuple[CellResult, dict[str, str | Path]]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
-from harness.domain.case import Case, Reference
+from harness.domain.case import Case
 from harness.domain.plan import Cell, ContainerSpec
+from harness.domain.reference import Reference
 from harness.domain.results import CellResult, HostInfo
 from harness.files import code_fingerprint, hash_files, hash_values
 from harness.frameworks import FRAMEWORKS

@@ -37,7 +37,8 @@ def record(cell: Cell, verdict: Verdict, host: HostInfo, **facts: Any) -> CellRe
 
 def record_failure(cell: Cell, failure: Failure, host: HostInfo) -> CellResult:
     """Build the result of a cell that could not be run."""
-    return record(cell, judge_failure(failure, FRAMEWORKS[cell.framework]), host)
+    verdict = judge_failure(failure, FRAMEWORKS[cell.framework])
+    return record(cell, verdict, host, internal_error=failure.is_internal)
 
 
 def failure_from(error: Unavailable) -> Failure:
@@ -75,7 +76,7 @@ def observed_fields(cell: Cell, outcome: Outcome, host: HostInfo) -> dict[str, A
             "tracing warned that it froze a value of the module, which may not hold for other inputs"
         )
     if outcome.failure is not None:
-        return {"warnings": warnings}
+        return {"warnings": warnings, "internal_error": outcome.failure.is_internal}
     seen = outcome.observation
     variables = [
         {"key": f"env.{name}", "requested": value, "state": "unverified"}
@@ -96,7 +97,8 @@ def with_known(result: CellResult, cell: Cell, known: tuple[KnownFailure, ...]) 
     """Mark the result as known if one of the matrix's `known` entries covers it."""
     # An interpreter's version is learnt only by running it.
     as_run = replace(cell, version=result.version)
-    entry = next((each for each in known if each.covers(as_run, result.status)), None)
+    entries = () if result.internal_error else known
+    entry = next((each for each in entries if each.covers(as_run, result.status)), None)
     return result.model_copy(
         update={"known": entry is not None, "known_reason": (entry and entry.reason) or None}
     )

@@ -14,11 +14,12 @@ from itertools import chain
 import numpy as np
 
 from harness import versions
-from harness.domain.case import Case, Reference, open_tensor
+from harness.domain.case import Case, open_tensor
 from harness.domain.format_matching import in_format
 from harness.domain.job import Outcome, job_for
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Cell, EnvironmentSpec, Plan, Settings, VirtualEnvSpec
+from harness.domain.reference import Reference
 from harness.engine.check import Subject
 from harness.engine.evaluator import evaluator_vote
 from harness.errors import Unavailable

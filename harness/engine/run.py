@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Plan
 from harness.domain.results import FixedKnown, Run
+from harness.domain.status import Status
 from harness.engine.scheduler import Scheduler
 from harness.engine.session import Session
 from harness.errors import Aborted, BadInput, Interrupted
@@ -32,6 +33,7 @@ class RunOptions:
     time_budget_s: float | None = None
     resume: bool = False
     strict: bool = False
+    fail_on: Sequence[Status] = ()
     nightly: bool = False
 
 
@@ -48,6 +50,7 @@ def run_plan(plan: Plan, options: RunOptions, backend: Backend, releases: Releas
             [Path(earlier.folder)] if earlier else [],
             planned=[cell.id for cell in plan.cells],
             strict=options.strict,
+            fail_on=list(options.fail_on),
             arguments=list(options.arguments),
             nightly=options.nightly,
         )
@@ -62,7 +65,8 @@ def run_plan(plan: Plan, options: RunOptions, backend: Backend, releases: Releas
             if not (folder / CELLS_FOLDER).exists():
                 shutil.rmtree(folder)
             raise
-        session.writer.finish(fixed_known=_fixed_known(plan, session.writer, options.strict))
+        unsupported_fails = options.strict or "unsupported" in options.fail_on
+        session.writer.finish(fixed_known=_fixed_known(plan, session.writer, unsupported_fails))
     return run_of(folder, session.writer.header)
 
 

@@ -23,6 +23,7 @@ from harness.domain.results import CellResult, Failure, RunHeader
 from harness.engine import recording
 from harness.engine.benchmark import Benchmark, NeedsRounds, PairFinder, can_be_timed, is_unclear, run_rounds
 from harness.engine.check import Checked, Subject, run_and_judge, with_evidence
+from harness.engine.judging import OutcomeJudge
 from harness.engine.keys import case_key, cell_key, is_reusable
 from harness.engine.reference import ReferenceResolver
 from harness.envs.processes import Cancelled
@@ -48,6 +49,7 @@ class Session:
         self.cases.check_local()
         self.plan = plan
         self.references = ReferenceResolver(plan, backend, releases)
+        self._judge = OutcomeJudge(backend, self.references.environments)
         self._subjects: KeyedCache[str, tuple[Subject, str]] = KeyedCache(self._find_subject)
         self._earlier_runs: Sequence[Path] = ()
         self._writer: RunWriter | None = None
@@ -121,6 +123,7 @@ class Session:
     def release(self, case_name: str) -> None:
         """Free the memory and the files of a case whose cells are all done."""
         self._subjects.forget(case_name)
+        self._judge.release(case_name)
         self.cases.release(case_name)
 
     def may_run(self, cell: Cell) -> bool:
@@ -172,7 +175,7 @@ class Session:
             if key and (reused := self._reuse(cell, key, executor)):
                 return reused
             subject, started = subject or self.subject(cell.case), time.monotonic()
-            checked = run_and_judge(cell, subject, executor, purpose)
+            checked = run_and_judge(cell, subject, executor, self._judge, purpose)
             LOG.info("ran %s in %.2f s: %s", cell.id, time.monotonic() - started, checked.result.status)
             try:
                 if inspect is not None:
@@ -190,7 +193,9 @@ class Session:
         except Exception as error:
             # A fault of our own costs one cell, and no release is blamed for it.
             message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
-            return self._fail(cell, Failure(kind="unavailable", stage="judge", message=message), store)
+            return self._fail(
+                cell, Failure(kind="unavailable", stage="judge", message=message, is_internal=True), store
+            )
 
     def _find_subject(self, case_name: str) -> tuple[Subject, str]:
         """Return the subject, with the part of the key that its cells share."""
@@ -240,4 +245,4 @@ class Session:
         if result.environment and executor.info.packages != result.environment.packages:
             problem = f"{executor.host.name} has other packages than it was checked with"
             return Benchmark(cell, result, problem=problem)
-        return Benchmark(cell, result, executor, self.subject(cell.case).for_cell(cell))
+        return Benchmark(cell, result, executor, self.subject(cell.case).for_cell(cell), self._judge)

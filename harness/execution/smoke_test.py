@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from harness.cases.prepare import prepare_case
-from harness.domain.case import Case, Reference
+from harness.domain.case import Case
 from harness.domain.job import Outcome
 from harness.domain.plan import CaseSpec
+from harness.domain.reference import Reference
 from harness.frameworks.base import Framework
 from harness.frameworks.smoke_models import SmokeModel
 from harness.judge.verdict import judge_cell

@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.domain.case import Case, Reference, TensorSpec, open_tensor
+from harness.domain.case import Case, TensorSpec, open_tensor
 from harness.domain.job import Outcome, Outputs
 from harness.domain.plan import UserTolerance
+from harness.domain.reference import Reference
 from harness.domain.results import Failure, OutputResult
 from harness.domain.sources import EVERY_OUTPUT
 from harness.domain.status import Lack, Precision, Status, coarsest

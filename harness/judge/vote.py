@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.domain.case import Case, Reference, open_tensor
+from harness.domain.case import Case, open_tensor
 from harness.domain.job import Outcome, Outputs
+from harness.domain.reference import Reference
 from harness.domain.status import Precision
 from harness.errors import Unavailable
 from harness.judge.comparing import compare_output

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.cases.formats.onnx_lineage import is_quantiser
-from harness.domain.case import Reference
 from harness.domain.job import Purpose
 from harness.domain.plan import Cell, UserTolerance
+from harness.domain.reference import Reference
 from harness.domain.results import CellResult
 from harness.engine.check import Subject
 from harness.investigate.budget import Budget, OutOfTime

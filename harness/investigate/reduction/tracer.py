@@ -13,10 +13,11 @@ from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 
-from harness.domain.case import Case, Reference
+from harness.domain.case import Case
 from harness.domain.job import Job, Outcome, job_for
 from harness.domain.model_formats import ONNX
 from harness.domain.plan import Cell, EnvironmentSpec, Settings
+from harness.domain.reference import Reference
 from harness.engine.check import Subject
 from harness.errors import Unavailable
 from harness.frameworks import readers_of

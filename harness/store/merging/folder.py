@@ -33,6 +33,7 @@ def merge_runs(sources: Sequence[PortableRun], results: Path, warn: Warn) -> Run
         started=min(each.run.header.started for each in sources),
         finished=now(),
         strict=any(each.run.header.strict for each in sources),
+        fail_on=sorted({status for each in sources for status in each.run.header.fail_on}),
         host=next(iter(machines.values())),
         cases=cases,
         planned=[cell.id for cell, _ in kept],

@@ -88,7 +88,12 @@ class ReferenceResolver:
             f"the expected values given for {', '.join(case.expected)}; for the rest, {found.description}"
         )
         second = {name: path for name, path in found.second_outputs.items() if name in missing}
-        return Reference(description, {**found.outputs, **case.expected}, second)
+        return Reference(
+            description,
+            {**found.outputs, **case.expected},
+            second,
+            independent_outputs=found.independent_outputs,
+        )
 
     def _from_cell(self, cell: Cell, case: Case) -> Reference:
         own = Subject(case, Reference("")).for_cell(cell).case

@@ -75,7 +75,13 @@ def count_votes(votes: Sequence[Vote], names: Iterable[str], case: Case) -> Refe
     if unsettled:
         parts.append(_no_majority(votes, unsettled, case))
     description = ("voted: " if outputs else "none: ") + "; ".join(parts)
-    return Reference(description, outputs, second_outputs, _inputs_in_doubt(votes, case))
+    return Reference(
+        description,
+        outputs,
+        second_outputs,
+        _inputs_in_doubt(votes, case),
+        independent_outputs=tuple(filter(None, (_agreeing(vote, outputs, case) for vote in votes))),
+    )
 
 
 def trust_alone(vote: Vote, description: str, case: Case) -> Reference:
@@ -96,6 +102,15 @@ def _agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Preci
     return (
         compare_output(name, second, first, {}, context).status if status == "unjudged" else status
     ) == "pass"
+
+
+def _agreeing(vote: Vote, chosen: Mapping[str, Path], case: Case) -> dict[str, Path]:
+    """Return the voter's outputs that agree with the chosen values, and were not themselves chosen."""
+    return {
+        name: path
+        for name, path in vote.outputs.items()
+        if path != chosen.get(name) and _agree(name, chosen, vote.outputs, case)
+    }
 
 
 def _is_all_nan(path: Path, case: Case) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from harness.domain.model_formats import ModelFormat
 from harness.domain.plan import CaseSpec
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Tensor: TypeAlias = "NDArray[Any]"
 Axis = int | str | None
 """An axis is a fixed length, the name of a dynamic axis, or None for a dynamic axis with no name."""
+Container = Literal["optional", "sequence", "map"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class TensorSpec:
 
     name: str
     dtype: np.dtype[Any] | None
-    """This is None for a type that `.npy` can't hold, such as a sequence, a map or bfloat16."""
+    """The type of the elements as they are stored. It is None if they can't be, as for float8."""
     shape: tuple[Axis, ...] | None
     optional: bool = False
     index_limit: int | None = None
@@ -35,10 +36,38 @@ class TensorSpec:
     """The coarsest arithmetic that the model itself asks for in computing this output."""
     sources: frozenset[str] | None = None
     """The inputs that this output is computed from, where the graph shows it."""
+    is_bfloat16: bool = False
+    """True for a bfloat16 tensor, which is stored as float32."""
+    containers: tuple[Container, ...] = ()
+    """What holds the elements, outermost first. A sequence's `shape` starts with an axis for its length."""
+    key_type: type[int] | type[str] | None = None
+    """The type of a map's keys."""
+    keys: tuple[int, ...] | tuple[str, ...] | None = None
+    """The keys of a map in the order of the model's classes, where the graph shows them."""
+    structure_of: str | None = None
+    """If set, the model does not declare this tensor. It holds the shapes or keys of the value named here."""
+
+    @property
+    def element_type(self) -> str:
+        """The name of the elements' type in the model."""
+        if self.dtype is None:
+            return "not a numpy type"
+        return "bfloat16" if self.is_bfloat16 else "str" if self.dtype.kind == "U" else self.dtype.name
 
     def describe(self) -> str:
+        if self.structure_of is not None:
+            return f"{self.name}: the length, shapes and keys of {self.structure_of}"
         axes = "any shape" if self.shape is None else describe_shape(self.shape)
-        return f"{self.name}: {self.dtype or 'not a numpy type'} {axes}"
+        return f"{self.name}: {' of '.join((*self.containers, self.element_type))} {axes}"
+
+
+def special_types(specs: Iterable[TensorSpec]) -> dict[str, dict[str, Any]]:
+    """Describe the values that are not plain numpy tensors, as `harness.worker.values` takes them."""
+    return {
+        spec.name: {"containers": list(spec.containers), "dtype": spec.element_type}
+        for spec in specs
+        if spec.containers or spec.is_bfloat16
+    }
 
 
 def describe_shape(shape: tuple[Axis, ...]) -> str:
@@ -62,6 +91,13 @@ class Model:
     inputs_have_order: bool = True
     output_names: tuple[str, ...] = ()
     """For a model that is Python code, the names of the outputs in the order that it returns them."""
+    originals: tuple[Path, ...] = ()
+    """The user's own files, if `path` and `weights` are copies of them."""
+
+    @property
+    def declared_outputs(self) -> list[str]:
+        """The names of the outputs that a framework is asked for. They leave out the structure tensors."""
+        return [spec.name for spec in self.outputs if spec.structure_of is None]
 
 
 @dataclass(frozen=True)

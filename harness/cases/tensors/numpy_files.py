@@ -12,6 +12,7 @@ import numpy as np
 from harness.cases.files import damaged
 from harness.cases.tensors.common import HOW_TO_SAVE, UNNAMED, Tensors, check_size
 from harness.errors import BadInput
+from harness.worker.npy import map_npy
 
 
 def read_numpy(path: Path) -> list[Tensors]:
@@ -34,7 +35,7 @@ def read_numpy(path: Path) -> list[Tensors]:
 
 def _read_array(path: Path) -> Tensors:
     check_size(path, path.stat().st_size)
-    return {UNNAMED: np.lib.format.open_memmap(path, mode="r")}
+    return {UNNAMED: map_npy(path)}
 
 
 def _read_archive(path: Path) -> Tensors:

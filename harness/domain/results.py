@@ -151,6 +151,9 @@ class EnvironmentInfo(Record):
     image: str | None = None
     image_digest: str | None = None
     container: str | None = None
+    memory_limit_bytes: int | None = None
+    python_command: list[str] | None = None
+    """In a container, the command that started the worker's Python."""
 
 
 class CellIdentity(Record):

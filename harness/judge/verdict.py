@@ -19,6 +19,7 @@ from harness.frameworks.base import Framework
 from harness.judge.comparing import compare_output
 from harness.judge.near_ties import explain_ties
 from harness.judge.rounding import RoundingProbe, with_probe
+from harness.judge.structures import explain_structures
 from harness.judge.tolerance import Context
 
 FAILURE_STATUSES: dict[str, Status] = {
@@ -63,7 +64,8 @@ def context_for(case: Case, *precisions: Precision, output: str | None = None) -
     if case.model.has_rounded_weights and (output in case.expected or case.is_another_format):
         own.append("tf32")
     user = case.spec.tolerance
-    if user is not None and user.below_f32 is not None and coarsest(*precisions) != "f32":
+    is_bfloat16 = any(spec.is_bfloat16 for spec in case.model.outputs if spec.name == output)
+    if user is not None and user.below_f32 is not None and (is_bfloat16 or coarsest(*precisions) != "f32"):
         user = None if user.below_f32 == UserTolerance() else user.below_f32
     return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, user)
 
@@ -100,7 +102,7 @@ def judge_cell(
     names = reference.outputs or outcome.variants[0].outputs
     specs = case.model.outputs or [TensorSpec(name, None, None) for name in names]
     judged = [_OutputJudge(spec, outcome, case, reference, probe).judge() for spec in specs]
-    outputs = [output for output, _ in judged]
+    outputs = explain_structures([output for output, _ in judged], specs, outcome, reference.outputs)
     if outcome.observation.placement == "none":
         return Verdict("fallback", message="it ran on the CPU, not on the device asked for", outputs=outputs)
     evidence = {output.name: path for output, path in judged if path and output.status != "pass"}

@@ -7,15 +7,16 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from harness.domain.case import special_types
 from harness.domain.investigation import Diagnosis
 from harness.domain.model_formats import ONNX
-from harness.domain.plan import ContainerSpec, GivenImage
 from harness.domain.results import HostInfo
 from harness.error_signature import LEAST_SHARED, words_of
 from harness.errors import BadInput, Location
 from harness.frameworks import FRAMEWORKS
 from harness.reproducer import contents
 from harness.reproducer.contents import ReproducerSpec, Runnable
+from harness.reproducer.dockerfile import dockerfile_text
 from harness.reproducer.issue import SIGNATURE, issue_text
 from harness.reproducer.model_files import copy_model, write_tensors
 from harness.reproducer.privacy import Redactor
@@ -56,7 +57,7 @@ def publish(
     texts = {
         contents.ISSUE: issue_text(found, spec, runnable, host, redactor),
         contents.REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in _pins(spec).items()),
-        contents.DOCKERFILE: _dockerfile(spec, redactor),
+        contents.DOCKERFILE: dockerfile_text(spec, redactor),
     }
     out.mkdir(parents=True, exist_ok=True)
     for path in (out / name for name in contents.every_file()):
@@ -85,6 +86,8 @@ def _script(spec: ReproducerSpec, path: str, redactor: Redactor, rename: Callabl
         input_names=list(spec.case.inputs),
         output_names=list(model.output_names),
         outputs=list(map(rename, [output.name for output in model.outputs] or spec.expected)),
+        input_types={rename(name): each for name, each in special_types(model.inputs).items()},
+        output_types={rename(name): each for name, each in special_types(model.outputs).items()},
         config=config,
         workaround=workaround,
         keys=list({**config, **(workaround or {})}),
@@ -110,21 +113,3 @@ def _pins(spec: ReproducerSpec) -> dict[str, str]:
             if name in ("numpy", "setuptools") or name.startswith("nvidia-")
         }
     return {spec.package: spec.version} | {n: v for n, v in packages.items() if n != spec.package}
-
-
-def _dockerfile(spec: ReproducerSpec, redactor: Redactor) -> str:
-    environment, framework = spec.cell.environment, FRAMEWORKS[spec.cell.framework]
-    image = environment.image if isinstance(environment, ContainerSpec) else None
-    python = environment.python if isinstance(environment, ContainerSpec) else None
-    return fill(
-        contents.DOCKERFILE,
-        image=redactor.text(image.reference) if isinstance(image, GivenImage) else None,
-        requirements=[
-            redactor.text(each) for each in getattr(environment, "requirements", ()) if "/" not in each
-        ],
-        interpreter=redactor.text(python or "python3"),
-        python=spec.python,
-        libraries=" ".join(framework.system_libraries.values()),
-        is_complete=spec.environment.kind == "venv",
-        hardware=framework.device(spec.cell.device).hardware,
-    )

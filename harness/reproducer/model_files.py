@@ -12,7 +12,7 @@ import onnx
 from google.protobuf.message import Message
 
 from harness.cases.formats.onnx_saving import save_model
-from harness.domain.case import Model
+from harness.domain.case import Model, special_types
 from harness.domain.model_formats import ONNX, SCRIPT
 from harness.envs.transport import WORKER_FOLDER, placed_beside
 from harness.reproducer.contents import CODE, LOADER
@@ -30,6 +30,9 @@ def copy_model(model: Model, beside: Sequence[Path], folder: Path, redactor: Red
     """Copy a model with its weights, and code with the files in `beside`. Return the copy's path."""
     if not model.format.has_signature:
         return _copy_code(model, beside, folder, redactor)
+    if special_types((*model.inputs, *model.outputs)):
+        (folder / LOADER).mkdir(exist_ok=True)
+        shutil.copyfile(WORKER_FOLDER / "values.py", folder / LOADER / "values.py")
     path = folder / f"model{model.path.suffix.lower()}"
     if model.format == ONNX:
         proto = onnx.load(model.path, format="protobuf")

@@ -48,6 +48,16 @@ def unit(session: nox.Session) -> None:
 
 
 @nox.session
+def lowest(session: nox.Session) -> None:
+    """Run the unit tests with the lowest version of each dependency that pyproject.toml allows."""
+    project = nox.project.load_toml(PROJECT)
+    declared = [*project["project"]["dependencies"], *project["project"]["optional-dependencies"]["fleet"]]
+    pins = [requirement.replace(">=", "==", 1) for requirement in declared]
+    session.install("--editable", ".", *pins, *nox.project.dependency_groups(project, "test"))
+    session.run("pytest", "--numprocesses=2", "--override-ini=testpaths=tests/unit", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the unit tests, and the end-to-end tests on real releases. Arguments after `--` go to pytest."""
     install(session, "test")

@@ -15,15 +15,18 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
+from harness.domain.model_formats import ONNX
 from harness.domain.plan import shown_address
-from harness.errors import BadInput
+from harness.errors import BadInput, Unavailable
 from harness.files import hash_files, hash_values
+from harness.frameworks import known_formats
 from harness.log import LOG, log_duration
 
 TIMEOUT_S = (10.0, 60.0)
+TRANSIENT_STATUSES = (408, 429, *range(500, 600))
+"""These say nothing about the address, so the case is `unavailable` for now, and not bad input."""
 
 HUB_ADDRESS = re.compile(r"hf://(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
-WEIGHTS_SUFFIXES = {".xml": ".bin", ".pdmodel": ".pdiparams", ".json": ".pdiparams"}
 
 
 def digest_in(address: str) -> str:
@@ -74,7 +77,7 @@ def _download(address: str, file: IO[bytes]) -> str:
     retries = Retry(
         total=2,
         backoff_factor=0.3,
-        status_forcelist=(429, 500, 502, 503, 504),
+        status_forcelist=TRANSIENT_STATUSES,
         raise_on_status=False,
         respect_retry_after_header=False,
     )
@@ -92,7 +95,10 @@ def _download(address: str, file: IO[bytes]) -> str:
         status = error.response.status_code if error.response is not None else None
         reason = f"HTTP {status}" if status else type(error).__name__
         cause = f"can't download {shown_address(address)} ({reason})"
-        raise BadInput(cause, "Check the address and the network.") from None
+        # requests makes a malformed address a ValueError too.
+        if status in TRANSIENT_STATUSES or not (status or isinstance(error, ValueError)):
+            raise Unavailable(f"{cause}. Check the address and the network, or try again later") from None
+        raise BadInput(cause, "Check the address.") from None
     return digest.hexdigest()
 
 
@@ -128,8 +134,9 @@ def download(address: str, downloads: Path) -> Path:
 
     model = fetch_file(match["path"])
     companions = external_data_of(model) if model.suffix == ".onnx" else []
-    if model.suffix in WEIGHTS_SUFFIXES:
-        companions.append(model.with_suffix(WEIGHTS_SUFFIXES[model.suffix]))
+    model_format = next((each for each in known_formats() if model.suffix.lower() in each.suffixes), None)
+    if model_format is not None and model_format != ONNX:
+        companions += map(model.with_suffix, model_format.weight_suffixes)
     for companion in companions:
         fetch_file(companion.relative_to(folder).as_posix())
     return model
@@ -137,6 +144,7 @@ def download(address: str, downloads: Path) -> Path:
 
 def _from_hub(repository: str, revision: str | None, path: str, folder: Path) -> Path:
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HFValidationError
 
     try:
         with log_duration("fetched %s of %s from the Hugging Face Hub or the cache", path, repository):
@@ -144,7 +152,9 @@ def _from_hub(repository: str, revision: str | None, path: str, folder: Path) ->
     except Exception as error:
         # The Hub's client raises its own errors and those of whichever HTTP library it is built on.
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise BadInput(
-            f"can't download {path} from {repository}: {reason}",
-            "Check the name and the network. For a private or gated model, set HF_TOKEN.",
-        ) from None
+        cause = f"can't download {path} from {repository}: {reason}"
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        status = next((each.status_code for each in responses if each is not None), None)
+        if status in TRANSIENT_STATUSES or not (status or isinstance(error, HFValidationError)):
+            raise Unavailable(f"{cause}. Check the network, or try again later") from None
+        raise BadInput(cause, "Check the name. For a private or gated model, set HF_TOKEN.") from None

@@ -13,6 +13,7 @@ from harness.engine.benchmark import SECONDS_FOR_A_CELL, can_be_timed
 from harness.engine.dispatch import Batch, Dispatcher
 from harness.engine.latency import time_case
 from harness.engine.session import Session
+from harness.errors import Unavailable
 from harness.judge.support import lost_support
 
 MOST_PREFETCHED = 32
@@ -52,7 +53,7 @@ class Scheduler:
             for name in list(first_cases)[:MOST_PREFETCHED]
             if name not in remote
         ]
-        downloads = [partial(session.cases.get, name) for name in remote]
+        downloads = [partial(self._download, name) for name in remote]
         Dispatcher(list(map(self._batch, groups.values())), prefetches).run(
             jobs, downloads, self._backend.stop
         )
@@ -92,6 +93,11 @@ class Scheduler:
         # In one container, cells would use up each other's memory limit.
         can_be_shared = not isinstance(cells[0].environment, ContainerSpec)
         return Batch(build, tasks, len(cells), partial(self._backend.stop_idle_for, cells[0]), can_be_shared)
+
+    def _download(self, name: str) -> None:
+        # A download that fails for now is recorded by the case's cells, and the other cases go on.
+        with suppress(Unavailable):
+            self._session.cases.get(name)
 
     def _prefetch_reference(self, name: str) -> None:
         cells = (cell for cell in self._plan.cells if cell.case == name)

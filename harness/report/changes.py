@@ -73,7 +73,11 @@ def _what(change: Change) -> str:
     if change.speed is not None:
         then = f"in {change.old_version}" if is_other else "in its old environment"
         return f"{cell} is {factor(change.speed)} than {then}, timed side by side."
-    why = f": {shortened(change.message.partition(chr(10))[0], MESSAGE_LIMIT)}" if change.message else ""
+    # Our reason for `unavailable` is its first line, before a log. A framework puts its cause at the end.
+    message = change.message and (
+        change.message.partition("\n")[0] if change.now == "unavailable" else change.message
+    )
+    why = f": {shortened(message, 2 * MESSAGE_LIMIT)}" if message else ""
     if change.kind == "gone":
         return sentence(f"{cell} has lost its device{why}")
     if change.was is None:

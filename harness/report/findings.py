@@ -33,6 +33,8 @@ def findings(run: Run) -> list[str]:
     labels = MachineLabels(run)
     failures = sorted(_failures(run.cells, labels), key=lambda found: found[0])
     kinds = (
+        internal_errors(run.cells),
+        doubts(run.cells),
         [text for _, text in failures],
         list(factor_findings(run, labels)),
         list(reference_findings(run)),
@@ -69,20 +71,57 @@ def fixed_sentence(entry: FixedKnown) -> str:
 
 
 def tally(run: Run) -> str:
-    """Count the cells by status, and say whether the run failed."""
+    """Count the cells by status, and say whether the run failed and how much of it went unchecked."""
     counts = Counter(cell.status for cell in run.cells)
     listing = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
     total = counted(len(run.cells), "cell") + (f": {listing}." if listing else ".")
     if run.header.finished is None:
         planned = len(run.header.planned)
         return f"{total} This run of {counted(planned, 'cell')} did not finish; `run --resume` continues it."
-    if unexpected := sum(map(run.is_unexpected, run.cells)):
-        return f"{total} {counted(unexpected, 'unexpected failure')}."
-    if run.nothing_judged:
-        return f"{total} No cell could be judged."
-    return f"{total} " + (
-        "Every failure is known." if any(cell.known for cell in run.cells) else "Nothing failed."
-    )
+    unchecked = sum(counts[status] for status in INCONCLUSIVE)
+    failing = Counter(cell.internal_error for cell in run.cells if run.is_unexpected(cell))
+    parts = [total]
+    if failing[True]:
+        parts.append(f"infermatrix itself failed in {counted(failing[True], 'cell')}.")
+    if failing[False]:
+        parts.append(f"{counted(failing[False], 'unexpected failure')}.")
+    if unchecked == len(run.cells):
+        return " ".join([*parts, "No cell could be judged."])
+    if not failing:
+        is_known = any(cell.known and cell.status in FAILURES for cell in run.cells)
+        clean = "No checked cell failed." if unchecked else "Nothing failed."
+        parts.append("Every failure is known." if is_known else clean)
+    if unchecked:
+        parts.append(
+            f"{unchecked} of {len(run.cells)} cells {'was' if unchecked == 1 else 'were'} not checked."
+        )
+    return " ".join(parts)
+
+
+def internal_errors(cells: Sequence[CellResult]) -> list[str]:
+    """Return a sentence that owns up to any fault in infermatrix itself, and points to its traceback."""
+    broken = [cell for cell in cells if cell.internal_error]
+    if not broken:
+        return []
+    cause = shortened((broken[0].message or "").partition("\n")[0], 2 * MESSAGE_LIMIT)
+    return [
+        f"{counted(len(broken), 'cell')} hit a fault in infermatrix, not in any release. "
+        f"{sentence(f'In {broken[0].id}, {cause}')} Its log is in {broken[0].folder}."
+    ]
+
+
+def doubts(cells: Sequence[CellResult]) -> list[str]:
+    """Return a sentence for each case whose model or expected values are the likely fault."""
+    groups: dict[str, list[CellResult]] = defaultdict(list)
+    for cell in cells:
+        if cell.doubt:
+            groups[cell.case].append(cell)
+    return [
+        f"{case} differs from its expected values in {counted(len(group), 'cell')}: "
+        f"{sentence(shortened(group[0].message or '', MESSAGE_LIMIT))} "
+        f"{sentence(f'No release is blamed, because {group[0].doubt}')}"
+        for case, group in groups.items()
+    ]
 
 
 def _failures(cells: Sequence[CellResult], labels: MachineLabels) -> Iterator[tuple[bool, str]]:
@@ -104,9 +143,10 @@ def _failures(cells: Sequence[CellResult], labels: MachineLabels) -> Iterator[tu
     # If a release ran in several builds, no single series shows which of its neighbours pass.
     has_several_builds = {cell.series for cell in cells if labels.build(cell)}
     for key in dict.fromkeys(map(series_of, cells)):
-        stretches = [list(group) for _, group in groupby(series[key], lambda cell: (cell.status, cell.known))]
+        alike = groupby(series[key], lambda cell: (cell.status, cell.known, bool(cell.doubt)))
+        stretches = [list(group) for _, group in alike]
         for position, stretch in enumerate(stretches):
-            if stretch[0].status in FAILURES:
+            if stretch[0].status in FAILURES and not stretch[0].doubt:
                 neighbours = _neighbours(stretches[:position], stretches[position + 1 :], len(stretch))
                 parts = (
                     _what(stretch, labels),
@@ -177,7 +217,7 @@ def _inconclusive(cells: Sequence[CellResult], labels: MachineLabels) -> Iterato
     """Yield a sentence for each group of cells that got no verdict for the same reason."""
     groups: dict[tuple[str, str], list[CellResult]] = defaultdict(list)
     for cell in cells:
-        if cell.status in INCONCLUSIVE:
+        if cell.status in INCONCLUSIVE and not cell.internal_error:
             groups[cell.status, _reason(cell)].append(cell)
     for (status, reason), group in groups.items():
         blocks = list(dict.fromkeys(cell.block for cell in group))

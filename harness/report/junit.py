@@ -23,13 +23,18 @@ def render_junit(run: Run, options: RenderOptions) -> Iterator[str]:
 
 
 def junit_xml(run: Run, diff: Diff | None = None) -> str:
-    """Return a suite for each block and a test for each cell. A `diff` adds a suite of its changes."""
+    """Return a suite for each block and a test for each cell.
+
+    A night's `diff` adds a suite of its changes. Then, like the night itself, only its regressions fail.
+    """
     unexpected, command = {cell.id for cell in run.unexpected}, run_command(run.header)
+    if diff is not None:
+        unexpected &= {each.id for each in diff.regressions} | {c.id for c in run.cells if c.internal_error}
     blocks: dict[str, list[Element]] = defaultdict(list)
     for cell, selection in zip(run.cells, selections(run), strict=True):
         blocks[cell.block].append(_cell_test(cell, cell.id in unexpected, " ".join([command, *selection])))
     suites = [_suite(block, tests, run) for block, tests in blocks.items()]
-    if run.header.finished is None or run.nothing_judged:
+    if run.header.finished is None or (run.nothing_judged and diff is None):
         suites.append(_suite("infermatrix.run", [_no_verdict_test(run)], run))
     if diff is not None:
         tests = list(map(_change_test, diff.changes)) or [_test("infermatrix.changes", "nothing changed")]

@@ -36,9 +36,8 @@ def terminal_page(run: Run, colour: bool) -> str:
         "\n".join([grid.title, *map(wrapped, grid.captions), "", as_text(grid, "simple")]) for grid in tables
     ]
     parts.append("\n".join(wrapped(sentence, "- ") for sentence in sentences))
-    parts.append(
-        "\n".join([wrapped(tally(run)), wrapped(_method(run)), f"Results and logs: {one_line(run.folder)}"])
-    )
+    # The totals come last and are not wrapped, so that the last line of a log says how the run went.
+    parts.append("\n".join([wrapped(_method(run)), f"Results and logs: {one_line(run.folder)}", tally(run)]))
     return "\n\n".join(filter(None, parts))
 
 
@@ -50,7 +49,7 @@ def markdown_page(run: Run) -> str:
         parts += [f"### {markdown(grid.title)}", *map(markdown, grid.captions)]
         parts.append(as_text(grid, "github", markdown))
     parts.append("\n".join(f"- {markdown(sentence)}" for sentence in sentences))
-    return "\n\n".join(filter(None, [*parts, tally(run), markdown(_method(run))]))
+    return "\n\n".join(filter(None, [*parts, markdown(_method(run)), tally(run)]))
 
 
 def _contents(run: Run, status_text: StatusText) -> tuple[list[Grid], list[str]]:

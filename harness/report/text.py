@@ -31,7 +31,11 @@ def one_line(text: str) -> str:
 def shortened(text: str, limit: int) -> str:
     """Cut a long message in the middle, since frameworks put the cause after a long source location."""
     line = one_line(text)
-    return line if len(line) <= limit else f"{line[: limit // 3]} ... {line[-(limit * 2 // 3) :]}"
+    if len(line) <= limit:
+        return line
+    start, end = line[: limit // 3 + 1], line[-(limit * 2 // 3) - 1 :]
+    # The cut falls between two words, unless a part is one long word.
+    return f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] or end}"
 
 
 def markdown(text: str) -> str:

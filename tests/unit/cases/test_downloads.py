@@ -12,7 +12,7 @@ from fixed_releases import plan_of
 from graphs import declared, node, save, unary
 
 from harness.cases.prepare import prepare_case
-from harness.errors import BadInput
+from harness.errors import BadInput, Unavailable
 
 X = np.arange(16, dtype=np.float32).reshape(2, 8)
 
@@ -72,14 +72,14 @@ def test_a_model_and_its_weights_are_downloaded_once(prepare, tmp_path, server):
 
 def test_a_failed_download_leaves_nothing_in_the_cache(prepare, tmp_path, server):
     model = tmp_path / "m.onnx"
-    for typed, limit, words in (
-        (address(server, model, "0" * 64), None, "has the SHA-256"),
-        (address(server, model), 20, "download|SHA-256"),
-        (address(server, tmp_path / "gone.onnx", "0" * 64), None, "HTTP 404"),
-        (address(server, model).partition("#")[0] + '"', None, "no checksum"),
+    for typed, limit, error, words in (
+        (address(server, model, "0" * 64), None, BadInput, "has the SHA-256"),
+        (address(server, model), 20, Unavailable, "can't download"),
+        (address(server, tmp_path / "gone.onnx", "0" * 64), None, BadInput, "HTTP 404"),
+        (address(server, model).partition("#")[0] + '"', None, BadInput, "no checksum"),
     ):
         server.limit = limit
-        with pytest.raises(BadInput, match=words) as caught:
+        with pytest.raises(error, match=words) as caught:
             prepare("seed: 0", typed)
         assert "hunter2" not in str(caught.value)
         assert not [path for path in (tmp_path / "downloads").rglob("*") if path.is_file()]
@@ -87,7 +87,7 @@ def test_a_failed_download_leaves_nothing_in_the_cache(prepare, tmp_path, server
 
 def test_a_server_error_is_retried_twice(prepare, tmp_path, server):
     server.failures = 3
-    with pytest.raises(BadInput, match="HTTP 503"):
+    with pytest.raises(Unavailable, match="HTTP 503"):
         prepare("seed: 0", address(server, tmp_path / "m.onnx"))
     server.failures = 1
     case = prepare("seed: 0", address(server, tmp_path / "m.onnx"))

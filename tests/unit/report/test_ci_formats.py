@@ -71,7 +71,8 @@ def test_junit_is_well_formed_whatever_the_text():
     fields = dict.fromkeys(("case", "block", "message", "hardware", "known_reason"), text)
     cells = [made_cell(v, "error", known=v == "2").model_copy(update=fields) for v in "12"]
     change = made_change(made_cell(), "broke", regression=True).model_copy(update={"id": text})
-    root = parsed(made_run(cells), Diff(old="a", new="b", changes=[change]))
+    regressions = [change, made_change(cells[0], "broke", regression=True)]
+    root = parsed(made_run(cells), Diff(old="a", new="b", changes=regressions))
     assert "]]></failure><a b='\"&amp; é red" in having(root, "failure")[cells[0].id].text
     assert root.find(".//a") is None and len(having(root, "failure")) == 2
 

@@ -38,6 +38,7 @@ def run(
     config: Pairs | None = ...,
     inputs: StrPath | None = ...,
     expected: StrPath | None = ...,
+    reference: str | None = ...,
     shape: Pairs | None = ...,
     seed: int | str | None = ...,
     rtol: float | None = ...,
@@ -70,6 +71,7 @@ def run(
     config: Pairs | None = None,
     inputs: StrPath | None = None,
     expected: StrPath | None = None,
+    reference: str | None = None,
     shape: Pairs | None = None,
     seed: int | str | None = None,
     rtol: Tolerance | None = None,
@@ -97,7 +99,9 @@ def run(
     """
     backend_options = BackendOptions(scheduler, tls_ca_file, tls_cert, tls_key)
     refused = as_statuses(fail_on)
-    model = model_options(inputs, expected, shape, seed, rtol, atol, framework, version, device, config)
+    model = model_options(
+        inputs, expected, shape, seed, rtol, atol, framework, version, device, config, reference
+    )
     opened = Source(source, model, isolation, timeout)
     plan = opened.plan(as_selectors(only))
     if dry_run:

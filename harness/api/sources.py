@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,9 +20,10 @@ from harness.envs.cache import Cache
 from harness.envs.catalog import Catalog
 from harness.envs.hardware import describe_host, is_certain
 from harness.envs.index_settings import user_indexes
-from harness.errors import BadInput, Location
+from harness.errors import BadInput, Location, Unavailable
+from harness.frameworks import known_formats
 from harness.log import LOG
-from harness.matrix.bare_model import ModelOptions, model_document
+from harness.matrix.bare_model import ModelOptions, check_is_model, model_document
 from harness.matrix.case_folder import find_cases
 from harness.matrix.document import Document, read_document
 from harness.matrix.planning import make_plan
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
 
 # `.json` is Paddle's model format, so a matrix in JSON is told from it by its content.
 MATRIX_SUFFIXES = (".yaml", ".yml", "")
+NOT_YAML = re.compile(rb"[\x00-\x08]|\A<\?xml")
+"""A file with no suffix is taken for a model if it is binary or XML."""
 REPEATED_OPTIONS = {
     "shapes": "--shape",
     "frameworks": "--framework",
@@ -52,6 +57,7 @@ def model_options(
     version: Names | None = None,
     device: Names | None = None,
     config: Pairs | None = None,
+    reference: str | None = None,
 ) -> ModelOptions:
     """Gather the keywords that describe a bare model."""
     return ModelOptions(
@@ -65,6 +71,7 @@ def model_options(
         config=tuple(as_config(config)),
         rtol=rtol,
         atol=atol,
+        reference=reference,
     )
 
 
@@ -105,7 +112,12 @@ class Source:
         except ValueError as error:
             raise BadInput(f"this run's arguments can't be read: {error}", "Run it again.") from None
         single = ModelOptions(
-            last.get("inputs"), last.get("expected"), last.get("seed"), rtol=rtol, atol=atol
+            last.get("inputs"),
+            last.get("expected"),
+            last.get("seed"),
+            rtol=rtol,
+            atol=atol,
+            reference=last.get("reference"),
         )
         repeated: dict[str, Any] = {field: tuple(given[option]) for field, option in REPEATED_OPTIONS.items()}
         return cls(path, replace(single, **repeated), last.get("isolation"), timeout)
@@ -140,7 +152,7 @@ class Source:
     def _read(self) -> Document:
         path = self._path
         if not is_matrix(path):
-            return self._read_folder() if os.path.isdir(path) else self._read_model()
+            return self._read_folder() if os.path.isdir(path) else self._read_model_or_address()
         if os.path.isdir(path):
             path = os.path.join(path, "matrix.yaml")
         if not os.path.exists(path):
@@ -155,7 +167,19 @@ class Source:
         from harness.cases.formats import open_model
 
         self.model = open_model(self._path, self.cache.models)
+        check_is_model(self._path, self.model, self._model_options)
         return self._document_for(self._path, self.model.format)
+
+    def _read_model_or_address(self) -> Document:
+        """Go by the suffix if the model can't be downloaded just now, so that its cells are `unavailable`."""
+        try:
+            return self._read_model()
+        except Unavailable:
+            suffix = Path(shown_address(self._path)).suffix.lower()
+            model_format = next((each for each in known_formats() if suffix in each.suffixes), None)
+            if model_format is None:
+                raise
+            return self._document_for(self._path, model_format)
 
     def _read_folder(self) -> Document:
         options = self._model_options
@@ -164,6 +188,9 @@ class Source:
                 "--inputs, --expected, --seed and --shape are for one model, and this is a folder of cases"
             )
             raise BadInput(cause, "Leave them out.", Location(self._path))
+        if options.reference is not None:
+            cause = "--reference is for one model, and this is a folder of cases"
+            raise BadInput(cause, "Leave it out.", Location(self._path))
         cases = find_cases(Path(self._path), options.tolerance)
         return replace(self._document_for("model.onnx", ONNX), source=Path(self._path), found_cases=cases)
 
@@ -184,8 +211,11 @@ def is_matrix(source: str) -> bool:
     if os.path.isdir(source):
         return os.path.isfile(os.path.join(source, "matrix.yaml"))
     suffix = Path(source).suffix.lower()
-    if suffix == ".json" and os.path.isfile(source) and os.access(source, os.R_OK):
+    if suffix in (".json", "") and os.path.isfile(source) and os.access(source, os.R_OK):
         with open(source, "rb") as file:
             head = file.read(1 << 16)
-        return b'"frameworks"' in head or b'"cases"' in head
+        if suffix:
+            return b'"frameworks"' in head or b'"cases"' in head
+        # Text in UTF-16 holds control characters too, and begins with a byte order mark.
+        return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or not NOT_YAML.search(head)
     return suffix in MATRIX_SUFFIXES and "://" not in source

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.cases.links import without_links
 from harness.cases.prepare import prepare_case
 from harness.domain.case import Case
 from harness.domain.plan import CaseSpec, shown_address
@@ -76,6 +77,7 @@ class CaseCache:
             self._progress.say(f"fetching {shown_address(address)}")
         with log_duration("prepared the case %s", spec.name):
             case = prepare_case(spec, self._folder(spec.name), self._downloads)
+            case = without_links(case, self._folder(spec.name) / "model")
         self.described[spec.name] = CaseInfo(
             model=shown_address(case.spec.model),
             hashes=dict(case.hashes),

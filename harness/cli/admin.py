@@ -44,7 +44,8 @@ def init(model: str, out: Path, force: bool, **bare_model: Any) -> None:
     (spec,) = plan.cases.values()
     assert source.model is not None
     shapes = dynamic_shapes(source.model, spec.shapes) if spec.inputs is None else {}
-    text = starter_matrix(source.document.data, source.model, shapes, out.absolute().parent, SCHEMA_FILE)
+    folder, reference = out.absolute().parent, plan.reference_cells.get(spec.name)
+    text = starter_matrix(source.document.data, source.model, shapes, folder, SCHEMA_FILE, reference)
     write_atomically(out, text)
     write_atomically(out.with_name(SCHEMA_FILE), json.dumps(json_schema(), indent=1) + "\n")
     click.echo(f"Wrote {out}, and {SCHEMA_FILE} for your editor. Run it with: infermatrix run {out}")

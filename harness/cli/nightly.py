@@ -75,7 +75,7 @@ def nightly(
 ) -> int:
     """Run SOURCE, compare it with its last night, bisect what broke, and write the reports.
 
-    Exits 1 only for a new regression or a device that is gone, and 2 for bad input.
+    Exits 1 only for a new regression, a device that is gone or a fault in infermatrix, and 2 for bad input.
     """
     from harness.api import changes
     from harness.api.backends import BackendOptions
@@ -100,9 +100,9 @@ def nightly(
     click.echo(render_diff(found, output_format))
     if output_format in ("table", "markdown"):
         page = Page(output_format)
-        click.echo(f"\n{page.lines([tally(run)], bullet='')}")
-        click.echo(page.path("Report", str(night.out / "report.html")))
-    return int(bool(found.regressions))
+        click.echo(f"\n{page.path('Report', str(night.out / 'report.html'))}")
+        click.echo(page.lines([tally(run)], bullet=""))
+    return int(bool(found.regressions) or any(cell.internal_error for cell in run.cells))
 
 
 @click.command(short_help="List what changed between two runs.")

@@ -117,6 +117,7 @@ bare_model = _group(
     click.option(
         "--device", metavar="NAME", multiple=True, help="Run a model on this device. The default is all here."
     ),
+    click.option("--reference", metavar="V", help="Take a model's right outputs from this release."),
 )
 source = _group(
     click.argument("source", default="matrix.yaml"),

@@ -81,6 +81,10 @@ class Bisection(Report):
     """The releases given as `good` or `bad` that turned out not to be so."""
     releases: list[ListedRelease]
     reference: str
+    doubt: str | None = None
+    """Why the model or its expected values, and not a release, are the likely fault."""
+    internal_error: str | None = None
+    """The message of a cell in which infermatrix itself failed. The search then has no answer."""
     notes: list[str] = []
     run: str
 
@@ -163,5 +167,7 @@ class Diagnosis(Report):
     not_reduced: str | None = None
     reproducer: str | None = None
     script_checks: list[ScriptCheck] = []
+    internal_error: str | None = None
+    """The message of a cell in which infermatrix itself failed. The diagnosis then has no answer."""
     notes: list[str] = []
     run: str

@@ -253,6 +253,8 @@ class Plan:
     warnings: tuple[str, ...] = ()
     every_cell: tuple[Cell, ...] = ()
     """The cells of the matrix before `--only` filtered them."""
+    reference_asked_by: str = "the matrix"
+    """What named the reference cells, in words."""
 
     def with_timeout(self, seconds: float | None) -> Plan:
         """Return the plan with this timeout for every case. None leaves it unchanged."""

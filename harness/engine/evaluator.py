@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.domain.case import Case
 from harness.domain.job import job_for
+from harness.domain.results import Failure
 from harness.envs.cache import disk_usage
 from harness.errors import Unavailable
 from harness.execution.base import Backend
@@ -32,22 +33,32 @@ def evaluator_vote(case: Case, backend: Backend) -> Vote:
     code = code_fingerprint("worker", "judge")
     key = hash_values(voter, version("numpy"), code, case.hashes, second, timeout_s)
     folder = backend.cache.references / key[:32]
-    with suppress(OSError, ValueError, KeyError):
-        vote = _read(voter, folder)
-        LOG.info("reused the vote of %s on %s", voter, case.spec.name)
-        return vote
+    if folder.exists():
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            vote = _read(voter, folder)
+            LOG.info("reused the vote of %s on %s", voter, case.spec.name)
+            return vote
+        # A damaged entry would stand in the way of the new one.
+        shutil.rmtree(folder, ignore_errors=True)
     try:
         with backend.timing_lock.hold(alone=False):
             outcome = backend.evaluator.run(replace(job_for(case, "cpu", {}, "once"), timeout_s=timeout_s))
     except Unavailable as error:
         return Vote(voter, abstention=error.cause)
     vote = vote_from(voter, outcome, case)
-    # A kill or a full disk may not happen again.
-    if outcome.failure is not None and outcome.failure.kind in ("signal", "unavailable"):
+    if outcome.failure is not None and not _follows_from_content(outcome.failure):
         return vote
     _write(vote, outcome.folder / "vote", folder)
     backend.cache.note_size(disk_usage([folder]))
     return vote
+
+
+def _follows_from_content(failure: Failure) -> bool:
+    """Return whether a failure would happen again with any copy of the model and its inputs.
+
+    A kill or a full disk may not. A refusal to load can depend on where the files lie, and costs little.
+    """
+    return failure.kind == "timeout" or (failure.kind == "exception" and failure.stage == "infer")
 
 
 def _write(vote: Vote, draft: Path, folder: Path) -> None:

@@ -63,6 +63,7 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
         "message": message,
         "signal": verdict.signal,
         "lack": verdict.lack,
+        "doubt": None,
         "symptoms": verdict.symptoms,
         "outputs": verdict.outputs,
     }

@@ -106,7 +106,9 @@ class ReferenceResolver:
             return trust_alone(absent(cell.id, error), "", case)
         _restore_declared_forms(outcome, own)
         reference = trust_alone(
-            vote_from(cell.id, outcome, case), f"the cell {cell.id}, as the matrix asks", case
+            vote_from(cell.id, outcome, case),
+            f"the cell {cell.id}, as {self._plan.reference_asked_by} asks",
+            case,
         )
         seen = outcome.observation
         reference = replace(reference, precision=seen.precision, weights=seen.weights)

@@ -167,6 +167,8 @@ class Session:
             if not self.plan.cases[cell.case].is_found:
                 raise
             return self._fail(cell, Failure(kind="unavailable", stage="inputs", message=error.cause), store)
+        except Unavailable as error:
+            return self._fail(cell, Failure(kind="unavailable", stage="inputs", message=error.cause), store)
         try:
             if obstacle := self.backend.obstacle(cell, case):
                 return self._fail(cell, obstacle, store)

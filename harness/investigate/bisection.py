@@ -48,7 +48,7 @@ def bisect_releases(
             investigation.progress.say(f"repeating {names[position]}")
             results[position].append(investigation.check(series.cell(names[position])))
     investigation.backend.stop_idle()
-    return _conclusion(investigation, series, entries, goal, results)
+    return investigation.with_internal_error(_conclusion(investigation, series, entries, goal, results))
 
 
 def symptom_of(result: CellResult) -> str:
@@ -141,9 +141,17 @@ def _conclusion(
             for entry, position in ((entry, positions.get(entry.version, -1)) for entry in entries)
         ],
         reference=references[0] if references else "none was needed",
+        doubt=_doubt(list(summaries.values())),
         notes=investigation.notes if references else [],
         run=str(investigation.writer.folder),
     )
+
+
+def _doubt(results: Sequence[CellResult]) -> str | None:
+    """Return why the model is the likely fault. A release that gives the expected values clears it."""
+    if any(each.status in ("pass", "flaky") for each in results):
+        return None
+    return next((each.doubt for each in results if each.doubt), None)
 
 
 def _listed(entry: ReleaseEntry, summary: CellResult | None, trials: Sequence[Trial]) -> ListedRelease:

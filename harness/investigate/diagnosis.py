@@ -57,14 +57,15 @@ def diagnose_cell(investigation: Investigation, request: Request) -> Diagnosis:
         cell=summary,
         run=str(investigation.writer.folder),
     )
-    if summary.status not in DIAGNOSABLE or summary.environment is None:
-        return found
+    if summary.status not in DIAGNOSABLE or summary.environment is None or summary.doubt:
+        return investigation.with_internal_error(found)
     failure = next(
         each for each in tried if each.status != "pass" and summary.status in (each.status, "flaky")
     )
     # A failure that changes its kind from run to run is as hard to repeat as one that comes and goes.
     is_flaky = summary.status == "flaky" or len({each.status for each in tried}) > 1
-    return _Diagnoser(investigation, request, FailingCell(cell, failure, is_flaky), found).run()
+    found = _Diagnoser(investigation, request, FailingCell(cell, failure, is_flaky), found).run()
+    return investigation.with_internal_error(found)
 
 
 def _repeated(investigation: Investigation, cell: Cell) -> list[CellResult]:

@@ -7,8 +7,10 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from harness.domain.format_matching import in_format, model_for
+from harness.domain.investigation import Bisection, Diagnosis
 from harness.domain.job import Purpose
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
@@ -25,6 +27,7 @@ INVESTIGATIONS = "investigations"
 """The subfolder for the cells of searches, so that the newest run is never one of them."""
 RUNS_SEARCHED = 30
 """The number of earlier runs, and of earlier searches, in which a result is looked for."""
+Found = TypeVar("Found", Bisection, Diagnosis)
 
 
 class Investigation:
@@ -46,6 +49,7 @@ class Investigation:
         self._jobs = jobs
         self._machine = machine
         self._stored: dict[str, CellResult] = {}
+        self._internal_errors: list[str] = []
 
     @cached_property
     def writer(self) -> RunWriter:
@@ -71,6 +75,7 @@ class Investigation:
         return [
             model.path,
             *model.weights,
+            *model.originals,
             *spec.files,
             *(path for each in sources for path in files_of(each)),
         ]
@@ -110,9 +115,17 @@ class Investigation:
         """Check a cell in a fresh process, and store nothing."""
         cell = self.assign(cell)
         subject = subject or (self.subject if self.session.may_run(cell) else None)
-        return self.session.check(
+        result = self.session.check(
             cell, subject, store=False, purpose=purpose, ignore_unjudgeable=True, inspect=inspect
         )
+        self._note_internal_error(result)
+        return result
+
+    def with_internal_error(self, found: Found) -> Found:
+        """Return the result as unanswered, with the cause, if infermatrix itself failed in any cell."""
+        if not self._internal_errors:
+            return found
+        return found.model_copy(update={"answered": False, "internal_error": self._internal_errors[0]})
 
     def stop_idle(self, cell: Cell) -> None:
         """End the idle workers of the cell's release."""
@@ -121,9 +134,14 @@ class Investigation:
     def _check_and_store(self, cell: Cell) -> CellResult:
         if cell.id not in self._stored:
             self._stored[cell.id] = self.session.check(self.assign(cell), ignore_unjudgeable=True)
+            self._note_internal_error(self._stored[cell.id])
             self.stop_idle(cell)
             self.progress.advance(self._stored[cell.id])
         return self._stored[cell.id]
+
+    def _note_internal_error(self, result: CellResult) -> None:
+        if result.internal_error:
+            self._internal_errors.append(f"{result.id}: {result.message}")
 
 
 @contextmanager

@@ -59,7 +59,7 @@ def bisect_speed(
         [transition(*each) for each in found] for found in (search.changes(), search.doubts())
     )
     wrong_ends = [end for end in (good, bad) if end and results[end].status not in COMPARABLE]
-    return Bisection(
+    found = Bisection(
         series=investigation.series.identity(),
         probed={name: result.status for name, result in results.items()},
         transitions=changes,
@@ -74,6 +74,7 @@ def bisect_speed(
         notes=investigation.notes if search.speeds else [],
         run=str(investigation.writer.folder),
     )
+    return investigation.with_internal_error(found)
 
 
 class _Search:

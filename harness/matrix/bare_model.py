@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness import versions
-from harness.domain.model_formats import ModelFormat
+from harness.domain.case import Model
+from harness.domain.model_formats import TORCH_MODULE, ModelFormat
 from harness.domain.packages import Indexes, ReleaseSource
 from harness.domain.plan import Hardware, UserTolerance, shown_address
 from harness.errors import BadInput, Location, Unavailable, placing
 from harness.frameworks import default_frameworks, framework_named
 from harness.frameworks.base import Framework
 from harness.matrix.document import Document, KeyPath, parse_yaml
+from harness.matrix.reading import typed_version
 from harness.matrix.resolve import choose
 
 RECENT_RELEASES = 3
+TEST_NAME = re.compile(r"^(test|Test|main$)")
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class ModelOptions:
     config: Sequence[str] = ()
     rtol: float | None = None
     atol: float | None = None
+    reference: str | None = None
 
     @property
     def tolerance(self) -> UserTolerance | None:
@@ -62,8 +68,8 @@ def model_document(
     locations: dict[KeyPath, Location] = {
         ("cases", name, k): Location(flag) for k, flag in option_for.items()
     }
-    blocks = {}
-    for framework in _frameworks(model_format, options):
+    blocks, frameworks = {}, _frameworks(model_format, options)
+    for framework in frameworks:
         blocks[framework.name] = {
             "versions": split_commas(options.versions) or _recent_versions(framework, indexes, source),
             "devices": split_commas(options.devices) or _present_devices(framework, is_present),
@@ -71,9 +77,39 @@ def model_document(
         }
         for key, flag in (("versions", "--version"), ("devices", "--device"), ("configs", "--config")):
             locations["frameworks", framework.name, key] = Location(flag)
-    return Document(
-        {"cases": {name: case}, "frameworks": blocks}, Path(shown_address(model)), Path.cwd(), locations
-    )
+    with placing(Location("--reference")):
+        reference = _reference_release(options, frameworks, indexes, source)
+    data = {"cases": {name: case}, "frameworks": blocks}
+    return Document(data, Path(shown_address(model)), Path.cwd(), locations, reference_release=reference)
+
+
+def check_is_model(typed: str, model: Model, options: ModelOptions) -> None:
+    """Raise BadInput for a Python file that looks like a module only because a function takes no argument."""
+    if model.format != TORCH_MODULE or model.function == "make" or not typed.endswith(".py"):
+        return
+    has_inputs = options.inputs or options.shapes
+    uses_torch = any(b"torch" in path.read_bytes() for path in (model.path, *model.weights))
+    if TEST_NAME.search(model.function or "") or not (has_inputs or uses_torch):
+        hint = "To run your own code in each release, give the file a function `def load(device, config)`."
+        raise BadInput("this looks like a program or its tests, and not like a model", hint, Location(typed))
+
+
+def _reference_release(
+    options: ModelOptions, frameworks: Sequence[Framework], indexes: Indexes, source: ReleaseSource
+) -> tuple[str, str] | None:
+    """Return the version that `--reference` gives, with the first of the frameworks that has it."""
+    if options.reference is None:
+        return None
+    if options.expected is not None:
+        raise BadInput("--expected gives the right outputs too", "Leave one of them out.")
+    version = typed_version(options.reference)
+    if versions.is_range(version):
+        raise BadInput(f"'{version}' is not one release", "Name one, such as 1.20.1 or latest.")
+    for framework in frameworks if frameworks[1:] else ():
+        with suppress(Unavailable):
+            if choose(source.releases(framework.packages[0], indexes), version, framework.oldest, pre=False):
+                return framework.name, version
+    return frameworks[0].name, version
 
 
 def _frameworks(model_format: ModelFormat, options: ModelOptions) -> list[Framework]:

@@ -37,6 +37,8 @@ class Document:
     locations: Mapping[KeyPath, Location]
     found_cases: Mapping[str, CaseSpec] = field(default_factory=dict)
     """The cases that were found in a folder of test data. They replace the single case in `data`."""
+    reference_release: tuple[str, str] | None = None
+    """The block and the version that `--reference` names. The block need not list that version."""
 
     def locate(self, *path: str | int) -> Location:
         """Return the location of the value at `path`, or else of the nearest value that encloses it."""

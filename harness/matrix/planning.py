@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 
 from harness import versions
 from harness.domain.packages import Indexes, Release, ReleaseSource
-from harness.domain.plan import Cell, KnownFailure, Plan, Selector
+from harness.domain.plan import CaseSpec, Cell, KnownFailure, Plan, Selector
 from harness.domain.status import STATUSES, Status
-from harness.errors import BadInput, Location, suggest
+from harness.errors import BadInput, Location, placing, suggest
 from harness.matrix.blocks import Block, read_block, read_indexes
 from harness.matrix.case_specs import read_case
 from harness.matrix.document import Document
-from harness.matrix.expand import expand, narrowed
+from harness.matrix.expand import cell_of, expand, narrowed
 from harness.matrix.reading import at
+from harness.matrix.resolve import resolve
 from harness.matrix.schema import MatrixFile
 from harness.matrix.sections import SelectorSection
 from harness.matrix.selectors import SelectorReader
@@ -90,6 +91,9 @@ def plan_with_blocks(
             references[name] = _reference_cell(
                 name, selector(section, *path), every_cell, document.locate(*path)
             )
+        elif document.reference_release is not None:
+            label, version = document.reference_release
+            references[name] = _cell_in_release(cases[name], blocks[label], version, source)
     # Some cells learn their version only when they run. That is in time for `known`, but not for `exclude`.
     unresolved = any(cell.version is None for cell in every_cell)
     unmatched = [("exclude", i) for i, entry in enumerate(excludes) if not any(map(entry.matches, excluded))]
@@ -102,7 +106,15 @@ def plan_with_blocks(
         f"{document.locate(*path)}: this `{path[0]}` entry matches no cell" for path in unmatched
     )
     plan = Plan(
-        document.source.resolve(), used, cells, indexes, known, references, warnings, tuple(every_cell)
+        document.source.resolve(),
+        used,
+        cells,
+        indexes,
+        known,
+        references,
+        warnings,
+        tuple(every_cell),
+        reference_asked_by="--reference" if document.reference_release else "the matrix",
     )
     return plan, {block.label: block for block in included} | blocks
 
@@ -160,6 +172,14 @@ def _chosen(cells: Sequence[Cell], wanted: Selector, document: Document) -> tupl
     if not chosen:
         raise BadInput("no cell matches", "`--dry-run` without `--only` lists the cells.", Location("--only"))
     return chosen
+
+
+def _cell_in_release(case: CaseSpec, block: Block, version: str, source: ReleaseSource) -> Cell:
+    """Return the cell that `--reference` stands for. It is on the CPU, unless the block leaves that out."""
+    device = "cpu" if "cpu" in block.devices else block.devices[0]
+    with placing(Location("--reference")):
+        found = resolve(block, version, device, source)[-1]
+    return cell_of(case, block, version, device, found, next(iter(block.configs)))
 
 
 def _reference_cell(case: str, selector: Selector, cells: Sequence[Cell], where: Location) -> Cell:

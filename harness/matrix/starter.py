@@ -9,15 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from harness.domain.case import Model
+from harness.domain.plan import Cell
 from harness.frameworks import FRAMEWORKS
 
 
 def starter_matrix(
-    data: dict[str, Any], model: Model, shapes: dict[str, tuple[int, ...]], folder: Path, schema_file: str
+    data: dict[str, Any],
+    model: Model,
+    shapes: dict[str, tuple[int, ...]],
+    folder: Path,
+    schema_file: str,
+    reference: Cell | None = None,
 ) -> str:
     """Return a commented matrix as YAML.
 
-    `data` comes from `model_document`, and paths are made relative to `folder`.
+    `data` comes from `model_document`, and paths are made relative to `folder`. `reference` is the cell
+    that `--reference` names.
     """
     ((name, case),) = data["cases"].items()
     lines = [f"# yaml-language-server: $schema={schema_file}", "cases:", f"  {_flow(name)}:"]
@@ -48,6 +55,9 @@ def starter_matrix(
             "    #   default: {}",
             f"    #   plain: {_flow(dict(framework.reference_settings))}",
         ]
+    if reference is not None:
+        picked = _flow({"block": reference.block, "version": reference.requested, "device": reference.device})
+        lines += ["", f"include: [{picked}]", f"reference: {picked}"]
     return "\n".join(lines) + "\n"
 
 

@@ -12,7 +12,16 @@ from harness.error_signature import is_like
 from harness.report import latency_bisection
 from harness.report.findings import MESSAGE_LIMIT, VERBS
 from harness.report.pivot import table_title
-from harness.report.text import counted, joined, milliseconds, one_line, releases_named, sentence, shortened
+from harness.report.text import (
+    capitalised,
+    counted,
+    joined,
+    milliseconds,
+    one_line,
+    releases_named,
+    sentence,
+    shortened,
+)
 
 LONGEST_UNTESTED = 3
 # For these statuses, a release's `symptom` names the stage that failed, as in "at load".
@@ -31,7 +40,7 @@ def sentences(found: Bisection) -> list[str]:
     if found.by_latency:
         return [*latency_bisection.sentences(found), *map(one_line, _untestable(found))]
     tested = [each for each in found.releases if each.status not in (None, *UNTESTABLE)]
-    parts = list(_wrong_ends(found))
+    parts = [*([sentence(capitalised(found.doubt))] if found.doubt else []), *_wrong_ends(found)]
     if found.flaky:
         parts += _flaky(found, tested)
     elif tested and (found.answered or not found.wrong_ends):
@@ -208,5 +217,6 @@ def _untestable(found: Bisection) -> Iterator[str]:
 
 
 def tally(found: Bisection) -> str:
-    """Say how many of the releases were tested."""
-    return f"{len(found.probed)} of {counted(len(found.releases), 'release')} were tested."
+    """Say how many of the releases were tested. One that could not be run or judged does not count."""
+    tested = sum(status not in UNTESTABLE for status in found.probed.values())
+    return f"{tested} of {counted(len(found.releases), 'release')} were tested."

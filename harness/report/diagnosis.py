@@ -19,6 +19,14 @@ def what_happens(found: Diagnosis, quoting: bool = True) -> list[str]:
     message = f": {shortened(cell.message or '', 2 * MESSAGE_LIMIT)}" if quoting else ""
     if found.status == "pass":
         return [f"There is nothing to diagnose: the model passed every time in {where}."]
+    if found.internal_error and cell.internal_error:
+        return []
+    if cell.doubt:
+        return [
+            sentence(f"The model differs from the expected values in {where}{message}"),
+            sentence(capitalised(cell.doubt)),
+            "No report was written for the framework's maintainers.",
+        ]
     if found.reproducer is None:
         return [sentence(f"There is no fault to diagnose: the cell for {where} is {found.status}{message}")]
     stage = f" at {cell.stage}" if cell.stage else ""

@@ -9,7 +9,7 @@ from harness.domain.results import SCHEMA
 from harness.report import bisection, diagnosis
 from harness.report.formats import as_csv, listing
 from harness.report.page_parts import Page
-from harness.report.text import capitalised, sentence
+from harness.report.text import capitalised, one_line, sentence
 
 SHARING = "The folder holds your weights and tensors, so check that you may share them."
 ATTEMPT_COLUMNS = ("version", "change", "status", "median_ms", "baseline_ms", "message")
@@ -30,6 +30,7 @@ def render_bisection(found: Bisection, output_format: str) -> str:
         page.section(bisection.title_of(found.series), list(map(sentence, captions)), bullet=""),
         page.lines(bisection.sentences(found)),
         listing(bisection.strip(found), bisection.STRIP_HEADERS, output_format),
+        page.lines(_internal_error(found), bullet=""),
         f"{bisection.tally(found)}\n{page.path('Results and logs', found.run)}",
     ]
     return "\n\n".join(filter(None, parts))
@@ -60,7 +61,15 @@ def render_diagnosis(found: Diagnosis, output_format: str) -> str:
             + page.path("- The report", f"{found.reproducer}/issue.md")
         )
     parts.append(page.section("Notes", diagnosis.notes(found)))
+    parts.append(page.lines(_internal_error(found), bullet=""))
     return "\n\n".join(filter(None, [*parts, page.path("Results and logs", found.run)]))
+
+
+def _internal_error(found: Bisection | Diagnosis) -> list[str]:
+    if found.internal_error is None:
+        return []
+    cause = one_line(found.internal_error.partition("\n")[0])
+    return [sentence(f"This answer is incomplete, because infermatrix itself failed in {cause}")]
 
 
 def _json(found: Bisection | Diagnosis) -> str:

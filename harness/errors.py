@@ -60,6 +60,14 @@ class Unavailable(Exception):
         self.log = log
 
 
+class MachineFault(Unavailable):
+    """The machine ran out of disk, memory or threads, or ended a process. The environment may be sound."""
+
+
+class InternalFault(Unavailable):
+    """An environment can't be used because of a mistake in infermatrix or in an adapter."""
+
+
 class DeviceUnavailable(Unavailable):
     """The environment works, but its device does not."""
 

@@ -90,6 +90,8 @@ class Outcome:
     second_outputs: Outputs | None = None
     round: Round | None = None
     exit_status: int | None = None
+    is_machine_fault: bool = False
+    """Whether the failure came from this machine's limits or from a signal, so another machine may do."""
 
     def tensor_files(self) -> list[Path]:
         sets = (*(variant.outputs for variant in self.variants), self.second_outputs or {})

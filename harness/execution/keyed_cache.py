@@ -33,7 +33,7 @@ class KeyedCache(Generic[Key, Value]):
                         value = error
                     self._values[key] = value
         if isinstance(value, Unavailable):
-            raise Unavailable(value.cause, value.log)
+            raise type(value)(value.cause, value.log)
         return value
 
     def peek(self, key: Key) -> Value | None:

@@ -1,11 +1,9 @@
-"""Starts workers, hands them jobs, and reads back what happened."""
+"""Starts workers, hands them jobs, and replaces a worker that dies or goes silent."""
 
 from __future__ import annotations
 
 import json
-import os
 import select
-import signal
 import threading
 import time
 import uuid
@@ -15,18 +13,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.domain.job import Job, Outcome, Outputs, Round, Variant
-from harness.domain.results import Failure, Observation
+from harness.domain.job import Job, Outcome
+from harness.envs.machine_faults import cause_of_error
 from harness.envs.processes import Processes
 from harness.envs.transport import Channel, Transport, WorkerInfo
-from harness.errors import Unavailable
+from harness.errors import MachineFault, Unavailable
+from harness.execution.outcomes import Ending, import_failure, lost_outcome, read_log, read_outcome
 from harness.log import LOG
 from harness.worker import protocol
 from harness.worker.protocol import SECOND_INPUT_STAGES
 
 IMPORT_TIMEOUT_S = 180.0
 SILENCE_S = 9 * protocol.HEARTBEAT_S
-LOG_LIMIT = 256 * 1024
+"""A worker that says nothing for this long during a job is replaced, and the job runs again."""
+POLL_S = 0.25
+PAUSE_S = 2.0
+"""A failure or a timing is not trusted if its job was frozen for longer than this."""
+KEPT_BYTES = 256
 
 
 class Worker:
@@ -41,22 +44,23 @@ class Worker:
         self._fork_safe = fork_safe
         self._channel: Channel | None = None
         self._import_log = ""
+        self._has_hung = False
         self.info = self._start()
 
     def run(self, job: Job) -> Outcome:
-        """Run one job and return its outcome. A crash or a timeout is an outcome too."""
-        # An idle worker says nothing, so a channel that can be read has closed.
-        if self._channel is None or select.select([self._channel], [], [], 0)[0]:
-            self.close()
-            self._start()
-        assert self._channel is not None
-        folder = self._new_folder()
-        protocol.write_json(str(folder), protocol.JOB, _as_json(job, self._transport))
-        self._channel.send(json.dumps(self._transport.send_folder(folder)).encode() + b"\n")
-        ending = self._await_ready(SILENCE_S)
-        self._transport.fetch_folder(folder)
-        ending = ending or protocol.read_json(str(folder), protocol.EXIT)
-        return _read_outcome(folder, ending, job, self._import_log)
+        """Run one job and return its outcome. A crash or a timeout is an outcome too.
+
+        If the machine may have disturbed the job, it runs once more, and the second outcome stands.
+        """
+        outcome, was_paused = self._run_once(job)
+        # A hang for lack of threads would only use up a second timeout.
+        if was_paused or (outcome.is_machine_fault and not self._has_hung):
+            LOG.info(
+                "running a job again: %s", outcome.failure.message if outcome.failure else "it was paused"
+            )
+            outcome.discard()
+            outcome, _ = self._run_once(job)
+        return outcome
 
     def close(self) -> None:
         """End the worker's process."""
@@ -64,49 +68,97 @@ class Worker:
             self._channel.close()
             self._channel = None
 
+    def _run_once(self, job: Job) -> tuple[Outcome, bool]:
+        """Return a job's outcome, and whether a pause may have caused its failure or spoilt its timings."""
+        # An idle worker says nothing, so a channel that can be read has closed.
+        if self._channel is None or select.select([self._channel], [], [], 0)[0]:
+            self.close()
+            self._start()
+        assert self._channel is not None
+        with _writing_scratch():
+            folder = self._new_folder()
+            protocol.write_json(str(folder), protocol.JOB, _as_json(job, self._transport))
+        self._channel.send(json.dumps(self._transport.send_folder(folder)).encode() + b"\n")
+        lost = self._await_ready(SILENCE_S)
+        self._has_hung = False
+        # A silent worker's container may be frozen, and then nothing can be fetched from it.
+        if lost is None or "silent_s" not in lost:
+            with _writing_scratch():
+                self._transport.fetch_folder(folder)
+        if lost is not None:
+            return lost_outcome(folder, lost, self._import_log), False
+        ending = protocol.read_json(str(folder), protocol.EXIT)
+        self._has_hung = "timed_out" in ending
+        outcome = read_outcome(folder, ending, job, self._import_log)
+        is_sensitive = outcome.failure is not None or job.purpose == "time"
+        return outcome, is_sensitive and ending.get("frozen_s", 0) > PAUSE_S
+
     def _new_folder(self) -> Path:
         folder = self._scratch / uuid.uuid4().hex
         folder.mkdir()
         return folder
 
     def _start(self) -> WorkerInfo:
-        folder = self._new_folder()
+        try:
+            return self._start_once()
+        except MachineFault as error:
+            LOG.info("starting a worker again: %s", error.cause)
+            return self._start_once()
+
+    def _start_once(self) -> WorkerInfo:
+        with _writing_scratch():
+            folder = self._new_folder()
         started = time.monotonic()
         self._channel = self._transport.start_worker(folder, [] if self._fork_safe else ["--spawn"])
-        ending = self._await_ready(IMPORT_TIMEOUT_S)
-        self._transport.fetch_folder(folder)
-        self._import_log = _read_log(folder)
-        if ending is None:
-            info = protocol.read_json(str(folder), protocol.WORKER_INFO)
-            if "error" not in info:
-                elapsed = time.monotonic() - started
-                LOG.info("started a worker that imported %s in %.2f s", info["module_file"], elapsed)
-                return WorkerInfo(**info)
+        lost = self._await_ready(IMPORT_TIMEOUT_S)
+        with _writing_scratch():
+            self._transport.fetch_folder(folder)
+        self._import_log = read_log(folder)
+        info = lost or protocol.read_json(str(folder), protocol.WORKER_INFO)
+        if lost is not None or "error" in info:
             self.close()
-        cause = info["error"] if ending is None else _describe(ending, "import", IMPORT_TIMEOUT_S).message
-        raise Unavailable(f"the framework can't be imported: {cause}", self._import_log)
+            raise import_failure(folder, info, self._import_log)
+        elapsed = time.monotonic() - started
+        LOG.info("started a worker that imported %s in %.2f s", info["module_file"], elapsed)
+        return WorkerInfo(**info)
 
-    def _await_ready(self, silence_s: float) -> dict[str, Any] | None:
+    def _await_ready(self, silence_s: float) -> Ending | None:
         """Wait until the worker is ready and return None. If it dies or goes silent, return how it ended."""
         channel = self._channel
         assert channel is not None
-        received, timed_out = b"", False
-        while protocol.READY not in received:
-            timed_out = not select.select([channel], [], [], silence_s)[0]
-            chunk = b"" if timed_out else channel.receive()
-            if not chunk:
+        received, clock = b"", protocol.AwakeClock(POLL_S)
+        while protocol.READY not in received and clock.awake_s < silence_s:
+            if not select.select([channel], [], [], POLL_S)[0]:
+                clock.tick()
+            elif chunk := channel.receive():
+                received, clock = received[-KEPT_BYTES:] + chunk, protocol.AwakeClock(POLL_S)
+            else:
                 break
-            received = received[-len(protocol.READY) :] + chunk
         self._processes.check()
         if protocol.READY in received:
             return None
         try:
-            status = None if timed_out else channel.exit_status()
+            if protocol.CANNOT_WRITE in received:
+                reason = received.partition(protocol.CANNOT_WRITE)[2]
+                return {"cannot_write": reason.decode(errors="replace").strip()}
+            if clock.awake_s >= silence_s:
+                return {"silent_s": silence_s}
+            status = channel.exit_status()
         finally:
             self.close()
-        if status is None:
-            return {"timed_out": True}
-        return {"signal": -status} if status < 0 else {"code": status}
+        # The worker, like a shell, exits with 128 plus the number of a signal that it caught.
+        return {"code": status} if 0 <= status <= 128 else {"signal": abs(status) % 128}
+
+
+@contextmanager
+def _writing_scratch() -> Iterator[None]:
+    """Raise MachineFault if the block can't write, so that a full cache costs cells and not the run."""
+    try:
+        yield
+    except OSError as error:
+        if cause := cause_of_error(error):
+            raise MachineFault(cause) from None
+        raise
 
 
 def _as_json(job: Job, transport: Transport) -> dict[str, Any]:
@@ -135,60 +187,6 @@ def _as_json(job: Job, transport: Transport) -> dict[str, Any]:
     }
 
 
-def _read_outcome(folder: Path, ending: dict[str, Any], job: Job, import_log: str) -> Outcome:
-    log = import_log + _read_log(folder)
-    if ending != {"code": 0} or not (folder / protocol.RESULT).exists():
-        stages = (folder / protocol.STAGE).read_text().split() if (folder / protocol.STAGE).exists() else []
-        return Outcome(folder, log, _describe(ending, stages[-1] if stages else "start", job.timeout_s))
-    result = protocol.read_json(str(folder), protocol.RESULT)
-    if "failure" in result:
-        return Outcome(folder, log, Failure(**result["failure"]))
-    if job.program:
-        return Outcome(folder, log, exit_status=result["exit_status"])
-
-    def located(files: dict[str, str | None]) -> Outputs:
-        return {name: folder / Path(filename).name if filename else None for name, filename in files.items()}
-
-    return Outcome(
-        folder,
-        log,
-        observation=Observation(**result["observation"]),
-        variants=tuple(
-            Variant(located(variant["outputs"]), variant["runs"]) for variant in result["variants"]
-        ),
-        runs=result["runs"],
-        second_outputs=located(result["second_outputs"]) if "second_outputs" in result else None,
-        round=Round(**result["round"]) if "round" in result else None,
-    )
-
-
-def _describe(ending: dict[str, Any], stage: str, timeout_s: float) -> Failure:
-    """Describe a process that ended without writing a result."""
-    if ending.get("timed_out"):
-        return Failure(kind="timeout", stage=stage, message=f"it did not finish within {timeout_s:g} s")
-    if "signal" in ending:
-        names = {member.value: member.name for member in signal.Signals}
-        name = names.get(ending["signal"], f"signal {ending['signal']}")
-        message = f"killed by {name}" + (", possibly out of memory" if name == "SIGKILL" else "")
-        return Failure(kind="signal", stage=stage, message=message, signal=name)
-    # An exit before the framework was given the model is the worker's own failure.
-    message = f"the process exited with status {ending['code']} before it had finished"
-    return Failure(kind="unavailable" if stage == "start" else "signal", stage=stage, message=message)
-
-
-def _read_log(folder: Path) -> str:
-    """Return a job's log. A very long one is cut down to its start and its end."""
-    path = folder / protocol.LOG
-    if not path.exists():
-        return ""
-    with path.open("rb") as file:
-        text = file.read(LOG_LIMIT // 2)
-        if path.stat().st_size > LOG_LIMIT:
-            file.seek(-LOG_LIMIT // 2, os.SEEK_END)
-            text += b"\n[...]\n"
-        return (text + file.read(LOG_LIMIT // 2)).decode(errors="replace")
-
-
 class WorkerPool:
     """The workers of one environment. An idle worker is reused for a job with the same variables."""
 
@@ -201,6 +199,7 @@ class WorkerPool:
         self._guard = threading.Lock()
         self._idle: dict[object, list[Worker]] = {}
         self._default_info: WorkerInfo | None = None
+        self._generation = 0
 
     def info(self) -> WorkerInfo:
         """Return what a worker with no extra variables reports, starting one if necessary."""
@@ -227,6 +226,11 @@ class WorkerPool:
             for worker in workers:
                 worker.close()
 
+    def retire(self) -> None:
+        """End the idle workers, and each busy one after its job, because the environment was rebuilt."""
+        self._generation += 1
+        self.stop_idle()
+
     def _check_same_build(self, info: WorkerInfo, variables: Mapping[str, str]) -> None:
         """Raise Unavailable if a config's variables make the worker import another copy of the framework."""
         if (
@@ -239,7 +243,7 @@ class WorkerPool:
 
     @contextmanager
     def _worker(self, variables: Mapping[str, str], fork_safe: bool) -> Iterator[Worker]:
-        key = (frozenset(variables.items()), fork_safe)
+        key, generation = (frozenset(variables.items()), fork_safe), self._generation
         with self._guard:
             worker = self._idle[key].pop() if self._idle.get(key) else None
         if worker is None:
@@ -250,5 +254,7 @@ class WorkerPool:
             self._check_same_build(worker.info, variables)
             yield worker
         finally:
+            if generation != self._generation:
+                worker.close()
             with self._guard:
                 self._idle.setdefault(key, []).append(worker)

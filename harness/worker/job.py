@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from typing import Any, Callable
 from . import protocol
 from .adapter import Adapter, SetupError, Tensors, Unsupported
 from .loading import load_adapter
+from .machine import process_size
+from .mistakes import own_mistake
 from .npy import read_npy
 from .timing import copied, time_model
 from .variants import Variants, save_outputs
@@ -25,8 +28,18 @@ A run that short is not split among threads, so it has no race. Scripts always g
 """
 
 
-def run_job(adapter_type: type[Adapter], folder: str) -> None:
-    """Run the job that is described in `folder`, and write the result or the failure there."""
+def run_job(adapter_type: type[Adapter], folder: str) -> int:
+    """Run the job that is described in `folder`, write what happened there, and return an exit status."""
+    try:
+        result = _attempt(adapter_type, folder)
+        protocol.write_json(folder, protocol.RESULT, result)
+    except OSError:
+        return protocol.JOB_CANNOT_WRITE
+    return protocol.JOB_FAILED if "failure" in result else 0
+
+
+def _attempt(adapter_type: type[Adapter], folder: str) -> dict[str, Any]:
+    """Return the job's measurements, or its failure."""
     stages = protocol.Stages(folder)
     stages.enter("start")
     result: dict[str, Any] = {}
@@ -41,18 +54,28 @@ def run_job(adapter_type: type[Adapter], folder: str) -> None:
                 adapter_type = load_adapter(job["adapter"])
             _measure(adapter_type, job, folder, stages, result)
     except Exception as error:
-        traceback.print_exc()
-        result["failure"] = _describe(error, stages.current)
-    protocol.write_json(folder, protocol.RESULT, result)
+        result = {
+            "failure": _describe(error, stages.current, adapter_type),
+            "size": process_size(os.getpid()),
+        }
+        # The log may be on a full disk, or at the limit on a file's size.
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+    return result
 
 
-def _describe(error: Exception, stage: str) -> dict[str, Any]:
+def _describe(error: Exception, stage: str, adapter_type: type[Adapter]) -> dict[str, Any]:
     if isinstance(error, Unsupported):
         return {"kind": "unsupported", "stage": stage, "message": str(error), "lack": error.lack}
     if isinstance(error, SetupError):
         return {"kind": "unavailable", "stage": stage, "message": str(error)}
+    message = f"{type(error).__name__}: {error}"
+    place = own_mistake(error, adapter_type)
+    if place is not None:
+        message = f"infermatrix itself failed at {place}, please report it: {message}"
+        return {"kind": "unavailable", "stage": stage, "message": message, "is_internal": True}
     kind = "unavailable" if stage in protocol.OWN_STAGES else "exception"
-    return {"kind": kind, "stage": stage, "message": f"{type(error).__name__}: {error}"}
+    return {"kind": kind, "stage": stage, "message": message}
 
 
 def _measure(

@@ -2,7 +2,8 @@
 
 The host writes JOB in a new folder, and sends the folder's name as a line of JSON to the worker's stdin.
 An empty line ends the worker. Once it has written EXIT, the worker writes READY to its original stdout.
-The pipes carry no results, because frameworks print to them.
+The pipes carry no results, because frameworks print to them. Only a worker that can't write its files
+sends a line that starts with CANNOT_WRITE and gives the reason.
 """
 
 from __future__ import annotations
@@ -23,6 +24,9 @@ EVALUATOR = "evaluator"
 EXPORTED = "exported.onnx"
 """The file that PyTorch's exporter adapter writes in the job's folder."""
 READY = b"\ninfermatrix-ready\n"
+CANNOT_WRITE = b"\ninfermatrix-cannot-write "
+JOB_FAILED, JOB_CANNOT_WRITE = 1, 74
+"""A job exits with the first status if RESULT holds a failure, and with the second if it can't write it."""
 MARK_S = 0.005
 """Progress within a stage is marked at most this often."""
 HEARTBEAT_S = 10.0
@@ -76,3 +80,24 @@ def progress_mark(folder: str) -> int:
         return os.stat(os.path.join(folder, STAGE)).st_mtime_ns
     except OSError:
         return 0
+
+
+class AwakeClock:
+    """Counts the seconds in which this process was running, so that a pause never uses up a timeout.
+
+    The caller calls `tick` about every `poll_s`. A much longer gap means that the process was frozen, as by
+    SIGSTOP, `docker pause` or a suspended machine.
+    """
+
+    def __init__(self, poll_s: float) -> None:
+        self._longest_gap_s = 4 * poll_s
+        self._last = time.monotonic()
+        self.awake_s = self.frozen_s = 0.0
+
+    def tick(self, is_frozen: bool = False) -> None:
+        """Count the time since the last tick. With `is_frozen`, all of it counts as frozen."""
+        now = time.monotonic()
+        gap, self._last = now - self._last, now
+        awake = 0.0 if is_frozen else min(gap, self._longest_gap_s)
+        self.awake_s += awake
+        self.frozen_s += gap - awake

@@ -23,7 +23,8 @@ FAULTY_SYSTEM = re.compile(
 )
 NO_THREAD = re.compile(
     r"pthread_create( has)? failed|can't start new thread|[Tt]hread creation failed|Can't spawn new thread"
-    r"|(failed|unable) to (spawn|create) (a |new |worker )*thread|OMP: Error #34|fork: (retry: )?Resource temp"
+    r"|(failed|unable) to (spawn|create) (a |new |worker )*thread|OMP: Error #34"
+    r"|fork: (retry: )?Resource temp"
 )
 TRY_AGAIN = re.compile(r"Resource temporarily unavailable|WouldBlock")
 NO_MEMORY = re.compile(

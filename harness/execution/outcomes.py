@@ -81,9 +81,9 @@ def import_failure(folder: Path, ending: Ending, log: str) -> Unavailable:
     if cause := _lost_to_machine(folder, ending, log):
         return MachineFault(cause, log)
     if "silent_s" in ending:
-        cause = f"it did not finish within {ending['silent_s']:g} s"
-    else:
-        cause = ending["error"].strip(": \n") if "error" in ending else _how_it_ended(ending)
+        cause = f"its worker was paused, or did not import the framework within {ending['silent_s']:g} s"
+        return MachineFault(cause, log)
+    cause = ending["error"].strip(": \n") if "error" in ending else _how_it_ended(ending)
     if NUMPY_MISMATCH.search(log):
         cause = f"it was built for another version of numpy than the one installed ({cause})"
     return Unavailable(f"the framework can't be imported: {cause}", log)

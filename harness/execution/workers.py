@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from harness.domain.case import special_types
 from harness.domain.job import Job, Outcome
 from harness.envs.machine_faults import cause_of_error
 from harness.envs.processes import Processes
@@ -81,10 +82,8 @@ class Worker:
         self._channel.send(json.dumps(self._transport.send_folder(folder)).encode() + b"\n")
         lost = self._await_ready(SILENCE_S)
         self._has_hung = False
-        # A silent worker's container may be frozen, and then nothing can be fetched from it.
-        if lost is None or "silent_s" not in lost:
-            with _writing_scratch():
-                self._transport.fetch_folder(folder)
+        with _writing_scratch():
+            self._transport.fetch_folder(folder)
         if lost is not None:
             return lost_outcome(folder, lost, self._import_log), False
         ending = protocol.read_json(str(folder), protocol.EXIT)
@@ -168,7 +167,9 @@ def _as_json(job: Job, transport: Transport) -> dict[str, Any]:
         "model": model,
         "weights": beside[: len(job.model.weights)],
         "format": job.model.format.name,
-        "outputs": [output.name for output in job.model.outputs] or job.model.output_names,
+        "outputs": job.model.declared_outputs or job.model.output_names,
+        "input_types": special_types(job.model.inputs),
+        "output_types": special_types(job.model.outputs),
         "function": job.model.function,
         "inputs_have_order": job.model.inputs_have_order,
         "adapter": job.adapter and transport.place_adapter(job.adapter),

@@ -42,11 +42,14 @@ class Adapter(abc.ABC):
     """Runs one model in one framework.
 
     Each job makes one instance in a process of its own, and calls `load`, then `infer` one or more
-    times, then `observe` and `unload`. An exception other than those above makes the cell an `error`.
+    times, then `observe` and `unload`. Any other exception from the framework makes the cell an `error`.
+    A mistake in the adapter's own code is an internal error, and no release is blamed for it.
     """
 
     module: Any
     """The framework's imported module."""
+    value_types: tuple[str, ...] = ()
+    """Which of bfloat16, sequence, map and optional it exchanges. With another, a cell is `unsupported`."""
 
     def __init__(self, job: dict[str, Any], enter_stage: Callable[[str], None]) -> None:
         self.job = job

@@ -17,6 +17,7 @@ from .machine import process_size
 from .mistakes import own_mistake
 from .npy import read_npy
 from .timing import copied, time_model
+from .values import missing_type, packed
 from .variants import Variants, save_outputs
 
 # A race may show in one run of many. Small models get the most runs, and large ones the least.
@@ -90,6 +91,9 @@ def _measure(
     second_inputs = _read(job["second_inputs"]) if job["second_inputs"] else None
     variants = Variants(folder, stages)
     stages.enter("load")
+    lack = missing_type(job, adapter_type.value_types)
+    if lack:
+        raise Unsupported("format", lack)
     started = time.perf_counter()
     adapter = adapter_type(job, stages.enter)
     adapter.load()
@@ -100,7 +104,7 @@ def _measure(
         start = time.perf_counter()
         outputs = adapter.infer(feed)
         elapsed_ms = (time.perf_counter() - start) * 1000
-        variants.add(outputs)
+        variants.add(packed(outputs, job["output_types"]))
         return elapsed_ms
 
     # Every run gets copies, because a framework may write into its inputs.
@@ -122,7 +126,8 @@ def _measure(
     result["observation"] = adapter.observe(inputs)
     if second_inputs is not None:
         stages.enter("second-input")
-        result["second_outputs"] = save_outputs(adapter.infer(second_inputs), folder, "second")
+        second = packed(adapter.infer(second_inputs), job["output_types"])
+        result["second_outputs"] = save_outputs(second, folder, "second")
     # A corrupted heap often shows only when the model is freed.
     stages.enter("unload" if second_inputs is None else "second-unload")
     adapter.unload()

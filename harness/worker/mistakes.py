@@ -13,7 +13,8 @@ STANDARD_LIBRARY = os.path.dirname(os.__file__)
 CALLERS_OF_USER_CODE = ("script.py", "user_code.py", "torch_modules.py")
 """An error in these files is about the user's function, such as the arguments that it takes."""
 WRONG_CALL = re.compile(
-    r"(unexpected|invalid) keyword argument|positional argument|is not (callable|iterable)|takes (no|at|exactly) "
+    r"(unexpected|invalid) keyword argument|positional argument|is not (callable|iterable)"
+    r"|takes (no|at|exactly) "
 )
 PLAIN_MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError, StopIteration)
 

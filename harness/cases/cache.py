@@ -5,9 +5,11 @@ from __future__ import annotations
 import shutil
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from harness.cases.links import without_links
+from harness.cases.other_inputs import describe_change
 from harness.cases.prepare import prepare_case
 from harness.domain.case import Case
 from harness.domain.plan import CaseSpec, shown_address
@@ -57,6 +59,20 @@ class CaseCache:
         if isinstance(case, Exception):
             raise case
         return case
+
+    def with_other_inputs(self, spec: CaseSpec) -> Case:
+        """Prepare a case again, with other `shapes` and `generate`. `get` still returns the first one."""
+        first = self.get(spec.name)
+        case = prepare_case(spec, self._folder(spec.name) / "other", self._downloads)
+        case = without_links(case, self._folder(spec.name) / "other" / "model")
+        change = describe_change(first.spec, spec, case.model)
+        note = f"the default inputs did not work in this model, so these were used: {change}"
+        return replace(case, notes=(*case.notes, note))
+
+    def record_notes(self, case: Case) -> None:
+        """Keep the notes that the case has gained since it was prepared, for the run's header."""
+        if (info := self.described[case.spec.name]).notes != list(case.notes):
+            self.described[case.spec.name] = info.model_copy(update={"notes": list(case.notes)})
 
     def peek(self, name: str) -> Case | None:
         """Return the case if it is ready, without waiting for it."""

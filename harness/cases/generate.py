@@ -55,7 +55,7 @@ def generate_inputs(
     for name in distributions.keys() - set(names):
         raise BadInput(f"the model has no input '{name}'", suggest(name, names))
     wanted = tuple(spec for spec in model.inputs if only is None or spec.name in only)
-    chosen = _choose_shapes(replace(model, inputs=wanted), shapes)
+    chosen = choose_shapes(replace(model, inputs=wanted), shapes)
     return {
         spec.name: _values(spec, chosen[spec.name], random_for(seed, spec.name), distributions.get(spec.name))
         for spec in wanted
@@ -77,10 +77,11 @@ def dynamic_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
     if not model.format.has_signature:
         return {name: (given,) if isinstance(given, int) else given for name, given in shapes.items()}
     declared = {spec.name: spec.shape for spec in model.inputs}
-    return {name: shape for name, shape in _choose_shapes(model, shapes).items() if shape != declared[name]}
+    return {name: shape for name, shape in choose_shapes(model, shapes).items() if shape != declared[name]}
 
 
-def _choose_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
+def choose_shapes(model: Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each required input. Dynamic axes that `shapes` leaves open get usual lengths."""
     specs = [spec for spec in model.inputs if not spec.optional]
     _check_shapes(specs, shapes)
     named_axes = {name: length for name, length in shapes.items() if isinstance(length, int)}

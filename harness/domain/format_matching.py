@@ -84,6 +84,7 @@ def _renamed_reference(reference: Reference, names: Mapping[str, str]) -> Refere
         reference,
         outputs=_renamed(reference.outputs, names),
         second_outputs=_renamed(reference.second_outputs, names),
+        sole_sources=_renamed(reference.sole_sources, names),
         independent_outputs=tuple(_renamed(each, names) for each in reference.independent_outputs),
         further_sets=tuple(_renamed_reference(each, names) for each in reference.further_sets),
     )

@@ -2,14 +2,15 @@
 
 They come from the first of these that applies: a cell that the matrix names, the expected values that the
 user gave, or the strategy of the model's format (a vote, its sole reader, or the code's own run).
+Where a vote fails, they come from the release that the user gave as good, or else from the one runtime that
+computes them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import islice
 
 import numpy as np
 
@@ -21,15 +22,16 @@ from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Cell, EnvironmentSpec, Plan, Settings, VirtualEnvSpec
 from harness.domain.reference import Reference
 from harness.engine.check import Subject
-from harness.engine.evaluator import evaluator_vote
+from harness.engine.voters import Voters, voting_frameworks
 from harness.errors import Unavailable
 from harness.execution.base import Backend
-from harness.frameworks import FRAMEWORKS, readers_of
+from harness.frameworks import FRAMEWORKS
 from harness.frameworks.base import Framework
 from harness.frameworks.pytorch import TORCH
 from harness.judge.output import is_padded
-from harness.judge.vote import Vote, absent, count_votes, trust_alone, vote_from
-from harness.matrix.resolve import choose
+from harness.judge.vote import Vote, absent, count_releases, count_votes, listed, trust_alone, vote_from
+
+MOST_RELEASES_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,9 @@ class ReferenceResolver:
     def __init__(self, plan: Plan, backend: Backend, releases: ReleaseSource) -> None:
         self._plan = plan
         self._backend = backend
-        self._releases = releases
+        self.voters = Voters(plan, backend, releases)
         self.trusted: Cell | None = None
-        """A release that the user knows to be right. It is asked first for a model that gets no vote."""
+        """A release that the user knows to be right. It decides wherever no vote does."""
 
     def reference(self, case: Case) -> Reference:
         """Return the reference for each of the case's input sets."""
@@ -57,24 +59,11 @@ class ReferenceResolver:
 
     def environments(self, framework: Framework) -> Iterator[EnvironmentSpec]:
         """Yield the framework's newest release, and then, in case that can't be had, the matrix's own."""
-        indexes, cpu = self._plan.indexes, framework.device("cpu")
-        with suppress(Unavailable):
-            releases = self._releases.releases(framework.packages[0], indexes)
-            for release in choose(releases, versions.LATEST, framework.oldest, pre=False):
-                yield VirtualEnvSpec(
-                    framework.name, release, indexes, None, framework.companions(release, cpu)
-                )
-        cells = [
-            cell
-            for cell in self._plan.cells
-            if cell.framework == framework.name and not self._backend.device_absence(cell)
-        ]
-        cells.sort(key=lambda cell: versions.sort_key(cell.version), reverse=True)
-        yield from dict.fromkeys(cell.environment for cell in cells)
+        return self.voters.environments(framework)
 
     def _for_set(self, case: Case) -> Reference:
         if (cell := self._plan.reference_cells.get(case.spec.name)) is not None:
-            return self._from_cell(cell, case)
+            return self._from_cell(cell, case, f"the cell {cell.id}, as {self._plan.reference_asked_by} asks")
         strategy = case.model.format.reference
         if strategy == "own-run" and not case.expected:
             return self._from_own_run(case)
@@ -88,14 +77,11 @@ class ReferenceResolver:
             f"the expected values given for {', '.join(case.expected)}; for the rest, {found.description}"
         )
         second = {name: path for name, path in found.second_outputs.items() if name in missing}
-        return Reference(
-            description,
-            {**found.outputs, **case.expected},
-            second,
-            independent_outputs=found.independent_outputs,
+        return replace(
+            found, description=description, outputs={**found.outputs, **case.expected}, second_outputs=second
         )
 
-    def _from_cell(self, cell: Cell, case: Case) -> Reference:
+    def _from_cell(self, cell: Cell, case: Case, description: str) -> Reference:
         own = Subject(case, Reference("")).for_cell(cell).case
         try:
             if obstacle := self._backend.obstacle(cell := self._backend.assign(cell), case):
@@ -105,50 +91,69 @@ class ReferenceResolver:
         except Unavailable as error:
             return trust_alone(absent(cell.id, error), "", case)
         _restore_declared_forms(outcome, own)
-        reference = trust_alone(
-            vote_from(cell.id, outcome, case),
-            f"the cell {cell.id}, as {self._plan.reference_asked_by} asks",
-            case,
-        )
+        reference = trust_alone(vote_from(cell.id, outcome, case), description, case)
         seen = outcome.observation
         reference = replace(reference, precision=seen.precision, weights=seen.weights)
         return in_format(own, reference, case.model)[1]
 
     def _from_vote(self, case: Case, names: list[str]) -> Reference:
-        """Ask ONNX's evaluator, and then one framework after another until two agree on every output."""
-        votes = [evaluator_vote(case, self._backend)]
-        for framework in (each for each in readers_of(case.model.format) if each.votes):
-            votes.append(next(self._votes(framework, case)))
+        """Ask one runtime after another until two agree on every output. Else use the best that there is."""
+        votes: list[Vote] = []
+        for vote in self.voters.independent(case):
+            votes.append(vote)
             reference = count_votes(votes, names, case)
             if len(reference.outputs) == len(names):
-                break
-        return reference
+                return reference
+        if self.trusted is not None:
+            label = f"{self.trusted.block} {self.trusted.version or self.trusted.requested}"
+            good = self._from_cell(self.trusted, case, f"{label}, the release given as good")
+            if good.outputs:
+                why = reference.description.removeprefix("none: ")
+                since = "" if reference.outputs else f", since the vote failed: {why}"
+                good = replace(good, description=good.description + since)
+                return _filled_in(reference, good, names)
+        # One runtime's consent proves little about generated inputs that the strictest one refused.
+        loaded = (vote for vote in votes if vote.framework and (vote.outputs or vote.refused_inputs))
+        if case.generated_inputs and next(loaded, votes[0]).refused_inputs and reference.inputs_in_doubt:
+            return reference
+        return self._from_one_runtime(case, votes, names, reference)
+
+    def _from_one_runtime(
+        self, case: Case, votes: list[Vote], names: list[str], voted: Reference
+    ) -> Reference:
+        """Fill in the outputs that only one runtime computes, such as those of its own operators."""
+        for vote in sorted(votes, key=lambda each: not each.outputs):
+            others = [each for each in votes if each is not vote]
+            lone = [name for name in names if all(name not in each.outputs for each in others)]
+            releases = self._releases_of(vote, case) if lone else []
+            if releases and releases[0].outputs.keys() & lone:
+                found = count_releases(releases, others, lone, case)
+                if found.outputs or (len(releases) > 1 and not voted.outputs and not voted.inputs_give_nan):
+                    return _filled_in(voted, replace(found, inputs_in_doubt=voted.inputs_in_doubt), names)
+        return voted
+
+    def _releases_of(self, vote: Vote, case: Case) -> list[Vote]:
+        """Return the votes of the two newest releases of a voter that run the model, or of as many as do."""
+        found = [vote] if vote.outputs else []
+        is_tested = any(cell.framework == vote.framework for cell in self._plan.cells)
+        if vote.framework is None or not (found or is_tested):
+            return found
+        framework = FRAMEWORKS[vote.framework]
+        specs = islice(dict.fromkeys(self.voters.environments(framework, minors=2)), 1, MOST_RELEASES_TRIED)
+        older = (each for each in self.voters.each(framework, specs, case) if each.voter != vote.voter)
+        return found + list(islice((each for each in older if each.outputs), 2 - len(found)))
 
     def _from_sole_reader(self, case: Case) -> Reference:
-        framework = next(readers_of(case.model.format))
-        votes = self._votes(framework, case, [self.trusted.environment] if self.trusted else [])
+        (framework,) = voting_frameworks(case.model.format)
+        trusted = [self.trusted.environment] if self.trusted else []
+        vote = next(self.voters.each(framework, trusted, case))
+        if vote.abstention is None:
+            return trust_alone(vote, f"{vote.voter} on the CPU, alone: it is the release given as good", case)
+        votes = self.voters.each(framework, self.environments(framework), case)
         vote = next(votes)
         if vote.abstention is not None:
             vote = next((older for older in votes if older.abstention is None), vote)
         return trust_alone(vote, f"{vote.voter} on the CPU, alone: no other framework reads this model", case)
-
-    def _votes(
-        self, framework: Framework, case: Case, first: Sequence[EnvironmentSpec] = ()
-    ) -> Iterator[Vote]:
-        """Yield a vote from each working environment of a framework, newest first, or else one abstention."""
-        job = replace(job_for(case, "cpu", framework.reference_settings, "repeat"), skip_dropped_inputs=True)
-        fault: Unavailable | None = Unavailable("no release could be listed")
-        for spec in chain(first, self.environments(framework)):
-            try:
-                executor = self._backend.executor(spec)
-                outcome = executor.run(job)
-            except Unavailable as error:
-                fault = fault and error
-                continue
-            fault = None
-            yield vote_from(f"{self._backend.describe(executor)} {framework.reference_label}", outcome, case)
-        if fault is not None:
-            yield absent(framework.name, fault)
 
     def _from_own_run(self, case: Case) -> Reference:
         """Run a script, or a module in eager PyTorch, on the CPU in the first candidate where it works."""
@@ -208,6 +213,22 @@ class ReferenceResolver:
         for spec in self.environments(TORCH) if model_format.is_pytorch and not tried else ():
             if isinstance(spec, VirtualEnvSpec):
                 yield Candidate(replace(spec, requirements=case.spec.requirements), TORCH.reference_settings)
+
+
+def _filled_in(voted: Reference, best: Reference, names: Sequence[str]) -> Reference:
+    """Return the voted reference, with the values of `best` for the outputs that the vote left open."""
+    added = {name: path for name, path in best.outputs.items() if name in names and name not in voted.outputs}
+    if voted.outputs and not added:
+        return voted
+    second = {name: path for name, path in best.second_outputs.items() if name in added}
+    settled = f"{voted.description}; for {listed(list(added))}, " if voted.outputs else ""
+    return replace(
+        best,
+        description=settled + best.description,
+        outputs={**voted.outputs, **added},
+        second_outputs={**voted.second_outputs, **second},
+        independent_outputs=voted.independent_outputs + best.independent_outputs,
+    )
 
 
 def _candidates_in(cell: Cell, case: Case) -> list[Candidate]:

@@ -22,9 +22,12 @@ from harness.domain.plan import Cell, ContainerSpec, Plan
 from harness.domain.results import CellResult, Failure, RunHeader
 from harness.engine import recording
 from harness.engine.benchmark import Benchmark, NeedsRounds, PairFinder, can_be_timed, is_unclear, run_rounds
+from harness.engine.blame import ModelDoubts, without_ties
 from harness.engine.check import Checked, Subject, run_and_judge, with_evidence
+from harness.engine.input_search import needs_other_inputs, search_inputs
 from harness.engine.judging import OutcomeJudge
 from harness.engine.keys import case_key, cell_key, is_reusable
+from harness.engine.randomness import as_given, run_and_judge_random, subject_of
 from harness.engine.reference import ReferenceResolver
 from harness.envs.processes import Cancelled
 from harness.errors import Aborted, BadInput, Unavailable
@@ -50,6 +53,7 @@ class Session:
         self.plan = plan
         self.references = ReferenceResolver(plan, backend, releases)
         self._judge = OutcomeJudge(backend, self.references.environments)
+        self._doubts = ModelDoubts(self.references.voters, self._judge)
         self._subjects: KeyedCache[str, tuple[Subject, str]] = KeyedCache(self._find_subject)
         self._earlier_runs: Sequence[Path] = ()
         self._writer: RunWriter | None = None
@@ -124,6 +128,7 @@ class Session:
         """Free the memory and the files of a case whose cells are all done."""
         self._subjects.forget(case_name)
         self._judge.release(case_name)
+        self._doubts.release(case_name)
         self.cases.release(case_name)
 
     def may_run(self, cell: Cell) -> bool:
@@ -177,14 +182,15 @@ class Session:
             if key and (reused := self._reuse(cell, key, executor)):
                 return reused
             subject, started = subject or self.subject(cell.case), time.monotonic()
-            checked = run_and_judge(cell, subject, executor, self._judge, purpose)
+            run = run_and_judge_random if subject.reference.randomness else run_and_judge
+            checked = without_ties(run(cell, subject, executor, self._judge, purpose))
             LOG.info("ran %s in %.2f s: %s", cell.id, time.monotonic() - started, checked.result.status)
             try:
                 if inspect is not None:
                     inspect(checked)
                 if not store:
                     return checked.result
-                result, files = with_evidence(checked)
+                result, files = with_evidence(self._doubts.with_doubt(checked, cell, executor))
                 return self._add(cell, result.model_copy(update={"key": key}), files)
             finally:
                 checked.outcome.discard()
@@ -202,10 +208,17 @@ class Session:
     def _find_subject(self, case_name: str) -> tuple[Subject, str]:
         """Return the subject, with the part of the key that its cells share."""
         case, started = self.cases.get(case_name), time.monotonic()
-        reference = self.references.reference(case)
+        subject = subject_of(case, self.references.reference, self.new_folder)
+        if needs_other_inputs(case, subject.reference):
+            self.progress.say(f"trying other inputs for {case_name}")
+            if spec := search_inputs(subject.case, self.references.voters, self.backend.scratch):
+                case = self.cases.with_other_inputs(spec)
+                subject = subject_of(case, self.references.reference, self.new_folder)
+        case, reference = subject.case, subject.reference
+        self.cases.record_notes(case)
         elapsed_s = time.monotonic() - started
         LOG.info("found the reference for %s in %.2f s: %s", case_name, elapsed_s, reference.description)
-        return Subject(case, reference), case_key(case, reference, self.backend.host)
+        return subject, case_key(case, reference, self.backend.host)
 
     def _reuse(self, cell: Cell, key: str, executor: Executor) -> CellResult | None:
         for folder in self._earlier_runs:
@@ -247,4 +260,5 @@ class Session:
         if result.environment and executor.info.packages != result.environment.packages:
             problem = f"{executor.host.name} has other packages than it was checked with"
             return Benchmark(cell, result, problem=problem)
-        return Benchmark(cell, result, executor, self.subject(cell.case).for_cell(cell), self._judge)
+        subject = as_given(self.subject(cell.case)).for_cell(cell)
+        return Benchmark(cell, result, executor, subject, self._judge)

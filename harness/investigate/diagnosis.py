@@ -12,6 +12,7 @@ from harness.domain.investigation import Attempt, Bisection, Diagnosis, Reduced
 from harness.domain.plan import Cell
 from harness.domain.results import CellResult
 from harness.domain.status import FAILURES, UNTESTABLE
+from harness.engine.randomness import as_given
 from harness.frameworks.settings import describe_change, overlaid
 from harness.investigate import search
 from harness.investigate.bisection import bisect_releases, summary_of
@@ -100,6 +101,11 @@ class _Diagnoser:
             self._search_releases()
         if "workarounds" not in self._request.skipped:
             self._search_workarounds()
+        if not self._settle_on_one_model():
+            self._update(
+                not_reduced="the fault is in the distribution of the noise, which repro.py can't test"
+            )
+            return self._found
         self._investigation.keep_input_set(self._failing.failure.input_set)
         self._pin_settings()
         self._write_reproducer()
@@ -169,6 +175,20 @@ class _Diagnoser:
             for workaround, cost in zip(cures, costs, strict=False)
         ]
         return timed + cures[MOST_TIMED:]
+
+    def _settle_on_one_model(self) -> bool:
+        """For random operators, go on with the user's model or its copy with fixed noise, whichever fails.
+
+        Return False if neither does, so that only the noise itself is wrong.
+        """
+        investigation, subject = self._investigation, self._investigation.subject
+        if subject.reference.randomness is None:
+            return True
+        if self._failing.failure.status not in WRONG_OUTPUTS:
+            investigation.subject = as_given(subject)
+            return True
+        investigation.subject = replace(subject, reference=replace(subject.reference, randomness=None))
+        return self._failing.is_flaky or self._failing.fails_alike(investigation.check(self._failing.cell))
 
     def _pin_settings(self) -> None:
         """Fix the settings whose defaults follow the machine, so that the reproducer fails elsewhere too."""

@@ -62,10 +62,10 @@ class Investigation:
     @cached_property
     def subject(self) -> Subject:
         """The case and its reference, in the model format that the series runs."""
-        reference = self.session.subject(self.series.case.name).reference
+        found = self.session.subject(self.series.case.name)
         self.backend.stop_idle()
-        model = model_for(self.case, self.framework.formats, self.series.settings)
-        return Subject(*in_format(self.case, reference, model))
+        model = model_for(found.case, self.framework.formats, self.series.settings)
+        return Subject(*in_format(found.case, found.reference, model))
 
     @property
     def user_files(self) -> list[Path]:

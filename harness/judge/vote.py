@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -17,6 +18,11 @@ from harness.errors import Unavailable
 from harness.judge.comparing import compare_output
 from harness.judge.verdict import context_for
 
+LONGEST_CAUSE = 300
+MOST_LISTED = 4
+UNSTEADY = "gave outputs that change from run to run, as those of a random operator do"
+INPUTS_HINT = "give `inputs` or `shapes` (--inputs, --shape)"
+
 
 @dataclass(frozen=True)
 class Vote:
@@ -27,14 +33,15 @@ class Vote:
     second_outputs: Mapping[str, Path] = field(default_factory=dict)
     abstention: str | None = None
     refused_inputs: bool = False
+    framework: str | None = None
+    """The framework that gave the vote. It is None for ONNX's evaluator."""
 
 
 def vote_from(voter: str, outcome: Outcome, case: Case) -> Vote:
     """Turn an outcome into a vote. An output that changed from run to run is left out."""
     if (failure := outcome.failure) is not None:
         refused = failure.kind == "exception" and failure.stage == "infer"
-        cause = " ".join(failure.message.split())
-        cause = cause if len(cause) <= 120 else "..." + cause[-120:]
+        cause = _last_words(failure.message)
         return Vote(voter, abstention=f"failed at {failure.stage}: {cause}", refused_inputs=refused)
     if outcome.observation.placement == "none":
         return Vote(voter, abstention="did not run on its device")
@@ -43,44 +50,58 @@ def vote_from(voter: str, outcome: Outcome, case: Case) -> Vote:
         name: path
         for name, path in first.items()
         if path is not None
-        and all(_agree(name, first, other, case, outcome.observation.precision) for other in later)
+        and all(agree(name, first, other, case, outcome.observation.precision) for other in later)
     }
     second = {name: path for name, path in (outcome.second_outputs or {}).items() if path and name in steady}
-    return Vote(voter, steady, second, None if steady else "gave no steady tensor")
+    abstention = UNSTEADY if any(first.values()) else "gave no tensor"
+    return Vote(voter, steady, second, None if steady else abstention)
 
 
 def absent(voter: str, error: Unavailable) -> Vote:
     """Return the abstention of a voter whose environment is unavailable."""
-    return Vote(voter, abstention=f"is unavailable: {error.cause[:160]}")
+    return Vote(
+        voter,
+        abstention=f"is unavailable: {textwrap.shorten(error.cause, LONGEST_CAUSE, placeholder=' ...')}",
+    )
 
 
 def count_votes(votes: Sequence[Vote], names: Iterable[str], case: Case) -> Reference:
-    """Return a reference with those of the outputs `names` on which two voters agree."""
+    """Return a reference with those of the outputs `names` on which two voters agree.
+
+    Its description names any voter that was outvoted, and says why an output has no majority.
+    """
     outputs: dict[str, Path] = {}
     second_outputs: dict[str, Path] = {}
     winners: dict[str, list[str]] = {}
     unsettled = []
     for name in names:
         pairs = combinations([vote for vote in votes if name in vote.outputs], 2)
-        pair = next(((a, b) for a, b in pairs if _agree(name, a.outputs, b.outputs, case)), None)
-        if pair is None or _is_all_nan(pair[0].outputs[name], case):
+        pair = next(((a, b) for a, b in pairs if agree(name, a.outputs, b.outputs, case)), None)
+        if pair is None or is_all_nan(pair[0].outputs[name], case):
             unsettled.append(name)
             continue
         outputs[name] = pair[0].outputs[name]
         winners.setdefault(f"{pair[0].voter} and {pair[1].voter} agree", []).append(name)
-        if _agree(name, pair[0].second_outputs, pair[1].second_outputs, case):
+        if agree(name, pair[0].second_outputs, pair[1].second_outputs, case):
             second_outputs[name] = pair[0].second_outputs[name]
     is_unanimous = len(winners) == 1 and not unsettled
-    parts = [who if is_unanimous else f"{who} on {', '.join(which)}" for who, which in winners.items()]
+    parts = [who if is_unanimous else f"{who} on {listed(which)}" for who, which in winners.items()]
+    independent = []
+    for vote in votes:
+        others = [name for name, path in vote.outputs.items() if outputs.get(name, path) != path]
+        agreeing = {name: vote.outputs[name] for name in others if agree(name, outputs, vote.outputs, case)}
+        independent += [agreeing] if agreeing else []
+        if outvoted := [name for name in others if name not in agreeing]:
+            parts.append(f"{vote.voter} disagrees on {listed(outvoted)}")
     if unsettled:
         parts.append(_no_majority(votes, unsettled, case))
-    description = ("voted: " if outputs else "none: ") + "; ".join(parts)
     return Reference(
-        description,
+        ("voted: " if outputs else "none: ") + "; ".join(parts),
         outputs,
         second_outputs,
         _inputs_in_doubt(votes, case),
-        independent_outputs=tuple(filter(None, (_agreeing(vote, outputs, case) for vote in votes))),
+        independent_outputs=tuple(independent),
+        inputs_give_nan=any(_is_nan_for_all(votes, name, case) for name in unsettled),
     )
 
 
@@ -88,12 +109,61 @@ def trust_alone(vote: Vote, description: str, case: Case) -> Reference:
     """Return a reference that rests on a single vote."""
     if vote.abstention is not None:
         doubt = _inputs_in_doubt([vote], case)
-        return Reference(f"none: {vote.voter} {vote.abstention}", inputs_in_doubt=doubt)
-    outputs = {name: path for name, path in vote.outputs.items() if not _is_all_nan(path, case)}
-    return Reference(description, outputs, vote.second_outputs)
+        hint = f"; the inputs were generated, so {INPUTS_HINT}" if doubt else ""
+        return Reference(f"none: {vote.voter} {vote.abstention}{hint}", inputs_in_doubt=doubt)
+    outputs = {name: path for name, path in vote.outputs.items() if not is_all_nan(path, case)}
+    return Reference(
+        description, outputs, vote.second_outputs, inputs_give_nan=len(outputs) < len(vote.outputs)
+    )
 
 
-def _agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Precision = "f32") -> bool:
+def count_releases(
+    releases: Sequence[Vote], others: Sequence[Vote], names: Sequence[str], case: Case
+) -> Reference:
+    """Return a reference for outputs that only one runtime computes, from one or two of its releases.
+
+    Where two releases differ, either may have the bug, so that output gets no reference. `others` holds the
+    votes of the other runtimes.
+    """
+    first, *second = releases
+    usable = [name for name in names if name in first.outputs and not is_all_nan(first.outputs[name], case)]
+    differing = [
+        name
+        for name in usable
+        if second and name in second[0].outputs and not agree(name, first.outputs, second[0].outputs, case)
+    ]
+    outputs = {name: first.outputs[name] for name in usable if name not in differing}
+    reasons = _abstentions(others)
+    if second and not outputs:
+        description = f"none: {first.voter} and {second[0].voter} differ on {listed(differing)}"
+        return Reference(
+            f"{description}, and no other runtime can decide; name a `reference` (--reference){reasons}"
+        )
+    confirmed = f", checked only against {second[0].voter}" if second else ", alone"
+    description = f"{first.voter}{confirmed}: no other runtime computes {listed(list(outputs))}{reasons}"
+    if differing:
+        description += f"; they differ on {listed(differing)}"
+    return Reference(
+        description,
+        outputs,
+        {
+            name: first.second_outputs[name]
+            for name in outputs
+            if agree(name, first.second_outputs, releases[-1].second_outputs, case)
+        },
+        independent_outputs=tuple({n: p for n, p in each.outputs.items() if n in outputs} for each in second),
+        sole_sources=dict.fromkeys(outputs, first.framework),
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join names as in `a, b and c`, and count those past the first few."""
+    shown = [*names[:MOST_LISTED], *([f"{len(names) - MOST_LISTED} more"] if names[MOST_LISTED:] else [])]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Precision = "f32") -> bool:
+    """Return whether both have the output `name`, with values that the case's comparison accepts."""
     if not (first.get(name) and second.get(name)):
         return False
     context = context_for(case, ran_at, output=name)
@@ -104,16 +174,7 @@ def _agree(name: str, first: Outputs, second: Outputs, case: Case, ran_at: Preci
     ) == "pass"
 
 
-def _agreeing(vote: Vote, chosen: Mapping[str, Path], case: Case) -> dict[str, Path]:
-    """Return the voter's outputs that agree with the chosen values, and were not themselves chosen."""
-    return {
-        name: path
-        for name, path in vote.outputs.items()
-        if path != chosen.get(name) and _agree(name, chosen, vote.outputs, case)
-    }
-
-
-def _is_all_nan(path: Path, case: Case) -> bool:
+def is_all_nan(path: Path, case: Case) -> bool:
     """Return whether generated inputs made the output all NaN, which would be useless as a reference."""
     tensor = open_tensor(path)
     return (
@@ -133,10 +194,31 @@ def _inputs_in_doubt(votes: Sequence[Vote], case: Case) -> bool:
     return case.generated_inputs and accepted < 2 and any(vote.refused_inputs for vote in votes)
 
 
+def _is_nan_for_all(votes: Sequence[Vote], name: str, case: Case) -> bool:
+    values = [vote.outputs[name] for vote in votes if name in vote.outputs]
+    return bool(values) and all(is_all_nan(path, case) for path in values)
+
+
 def _no_majority(votes: Sequence[Vote], names: list[str], case: Case) -> str:
     """Explain why the outputs `names` have no reference."""
-    values = [vote.outputs[names[0]] for vote in votes if names[0] in vote.outputs]
-    if values and all(_is_all_nan(path, case) for path in values):
-        return f"the generated inputs make {', '.join(names)} all NaN; give `inputs`"
-    abstentions = "; ".join(f"{vote.voter} {vote.abstention}" for vote in votes if vote.abstention)
-    return f"no two runtimes agree on {', '.join(names)}" + (f" ({abstentions})" if abstentions else "")
+    if _is_nan_for_all(votes, names[0], case):
+        return f"the generated inputs make {listed(names)} all NaN; give `inputs`"
+    if _inputs_in_doubt(votes, case):
+        return f"the generated inputs are refused, so {INPUTS_HINT}{_abstentions(votes)}"
+    differing = [vote.voter for vote in votes if names[0] in vote.outputs]
+    who = f": {listed(differing)} differ" if differing[1:] else ""
+    return f"no two runtimes agree on {listed(names)}{who}{_abstentions(votes)}"
+
+
+def _abstentions(votes: Sequence[Vote]) -> str:
+    reasons = "; ".join(f"{vote.voter} {vote.abstention}" for vote in votes if vote.abstention)
+    return f" ({reasons})" if reasons else ""
+
+
+def _last_words(message: str) -> str:
+    """Keep the end of a long error, in whole words, since frameworks put the cause last."""
+    line = " ".join(message.split())
+    if len(line) <= LONGEST_CAUSE:
+        return line
+    end = line[-LONGEST_CAUSE - 1 :]
+    return f"... {end.partition(' ')[2] or end}"

@@ -27,7 +27,7 @@ def what_happens(found: Diagnosis, quoting: bool = True) -> list[str]:
             sentence(capitalised(cell.doubt)),
             "No report was written for the framework's maintainers.",
         ]
-    if found.reproducer is None:
+    if found.reproducer is None and found.not_reduced is None:
         return [sentence(f"There is no fault to diagnose: the cell for {where} is {found.status}{message}")]
     stage = f" at {cell.stage}" if cell.stage else ""
     parts = [

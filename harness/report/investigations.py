@@ -60,6 +60,9 @@ def render_diagnosis(found: Diagnosis, output_format: str) -> str:
             + "\n"
             + page.path("- The report", f"{found.reproducer}/issue.md")
         )
+    elif found.not_reduced is not None:
+        parts.append(page.section("Workarounds", diagnosis.workarounds(found)))
+        parts.append(page.section("Reproducer", [sentence(f"None was written: {found.not_reduced}")]))
     parts.append(page.section("Notes", diagnosis.notes(found)))
     parts.append(page.lines(_internal_error(found), bullet=""))
     return "\n\n".join(filter(None, [*parts, page.path("Results and logs", found.run)]))

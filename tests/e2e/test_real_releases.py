@@ -3,7 +3,7 @@
 import subprocess
 
 import numpy as np
-from graphs import declared, node, save, unary
+from graphs import declared, node, save
 from onnx import TensorProto, helper
 from project import ROOT, case, require_python, smoke_case
 
@@ -143,14 +143,12 @@ def test_every_kind_of_tensor_makes_the_round_trip(project):
 def test_without_a_reference_to_trust_nothing_is_called_right_or_wrong(project):
     reshape = [node("Reshape", ["x", "to"], ["y"])]
     signature = [declared("x", ["n", "m"])], [declared("y", [7])]
-    cases = {
-        "random": {"model": unary(project.folder / "random.onnx", "RandomNormalLike")},
-        "misfit": {"model": save(project.folder / "misfit.onnx", reshape, *signature, {"to": np.int64([7])})},
-    }
+    model = save(project.folder / "misfit.onnx", reshape, *signature, {"to": np.int64([7])})
+    cases = {"misfit": {"model": model, "shapes": {"x": [2, 4]}}}
     project.matrix(cases, {"onnxruntime": {"versions": "1.21.0"}})
     finished = project.run()
-    assert finished.statuses("case") == {"random": "unjudged", "misfit": "unjudged"}
-    assert "generated inputs" in finished.cells[1]["message"]
+    assert finished.statuses("case") == {"misfit": "unjudged"}
+    assert "generated inputs" in finished.cells[0]["message"]
     assert finished.code == 1
 
 

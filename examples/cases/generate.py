@@ -317,6 +317,14 @@ def scatternd_negative_index_crash(rng):
     return Case(nodes, {"x": x, "u": updates}, {"y": y}, {"i": int64([-1], [-3])}, opset=11)
 
 
+@case
+def random_normal_skewed(rng):
+    """Add Gaussian noise to the input. The expected values are one draw, which no runtime can repeat."""
+    x = normal(rng, 64, 256)
+    nodes = [node("RandomNormalLike", ["x"], ["z"]), node("Add", ["x", "z"], ["y"])]
+    return Case(nodes, {"x": x}, {"y": x + normal(rng, 64, 256)}, opset=17)
+
+
 def write(made, folder):
     """Save a case. Expected values that were computed in float64 are stored as float32."""
     expected = {k: v.astype(np.float32) if v.dtype == np.float64 else v for k, v in made.expected.items()}

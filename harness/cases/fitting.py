@@ -7,14 +7,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from harness.cases.containers import Fit, fit_container
 from harness.cases.formats.onnx import shape_conflict
-from harness.cases.tensors.common import UNNAMED, Untyped
+from harness.cases.tensors.common import UNNAMED, Untyped, Values
 from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
 from harness.domain.model_formats import ONNX, PADDLE_PDMODEL, PADDLE_PIR
 from harness.errors import BadInput, suggest
+from harness.worker.values import from_bfloat16, to_bfloat16
 
 
-def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
+def fit_inputs(given: Values, model: Model, source: str, notes: list[str]) -> dict[str, Tensor]:
     """Return the inputs under the model's names and in its dtypes, or raise BadInput if they don't fit.
 
     `source` names their file in messages. Each cast is added to `notes`.
@@ -32,19 +34,48 @@ def fit_inputs(given: dict[str, Tensor], model: Model, source: str, notes: list[
         raise BadInput(cause, suggest(name, (spec.name for spec in required)))
     if missing := [spec.describe() for spec in required if spec.name not in given]:
         raise BadInput(f"{source} lacks an input of the model", "Add " + "; ".join(missing) + ".")
-    fitted = {}
-    for name, spec in specs.items():
-        if name not in given:
-            continue
-        tensor = fitted[name] = _safely_cast(given[name], spec, "input", notes)
+
+    def fit(tensor: Tensor, spec: TensorSpec) -> Tensor:
+        tensor = _safely_cast(tensor, spec, "input", notes)
         if not _shape_fits(tensor, spec):
-            cause = f"'{name}' in {source} has shape {describe_shape(tensor.shape)}"
-            raise BadInput(cause, f"The model takes {spec.describe()}. Reshape or transpose it.")
+            cause = f"'{spec.name}' in {source} has shape {describe_shape(tensor.shape)}"
+            raise BadInput(cause, f"The model takes {specs[spec.name].describe()}. Reshape or transpose it.")
         if spec.dtype is not None and not _dtype_fits(tensor, spec):
-            cause = f"'{name}' in {source} has dtype {tensor.dtype}, and the model takes {spec.dtype}"
+            cause = (
+                f"'{spec.name}' in {source} has dtype {tensor.dtype}, and the model takes {spec.element_type}"
+            )
             raise BadInput(cause, f"Convert it yourself, for example with array.astype('{spec.dtype.name}').")
         _check_indices(tensor, spec, source)
+        return _rounded(tensor, spec, notes) if spec.is_bfloat16 else tensor
+
+    return _fit_each(given, [spec for spec in model.inputs if spec.name in given], source, fit)
+
+
+def _fit_each(given: Values, specs: Sequence[TensorSpec], source: str, fit: Fit) -> dict[str, Tensor]:
+    """Fit the given values. A sequence, a map or an optional becomes two tensors."""
+    fitted: dict[str, Tensor] = {}
+    for spec in specs:
+        if spec.containers:
+            fitted |= fit_container(given, spec, source, fit)
+        elif spec.structure_of is None:
+            fitted[spec.name] = fit(given[spec.name], spec)
+        elif spec.structure_of not in given:
+            raise BadInput(f"{source} has '{spec.name}' without '{spec.structure_of}'", "Give both.")
     return fitted
+
+
+def _rounded(tensor: Tensor, spec: TensorSpec, notes: list[str]) -> Tensor:
+    """Round a float32 input to the bfloat16 values that the model will get."""
+    rounded: Tensor = from_bfloat16(to_bfloat16(tensor))
+    if not np.array_equal(rounded, tensor, equal_nan=True):
+        _note(notes, f"input '{spec.name}' was rounded to bfloat16")
+    return rounded
+
+
+def _note(notes: list[str], note: str) -> None:
+    """Add a note once, though every element of a sequence may give it."""
+    if note not in notes:
+        notes.append(note)
 
 
 def _cast_for_code(name: str, tensor: Tensor, model: Model, notes: list[str]) -> Tensor:
@@ -65,7 +96,7 @@ def check_shared_axes(inputs: Mapping[str, Tensor], model: Model) -> None:
     if model.format != ONNX:
         return  # Only ONNX has shape inference to ask.
     lengths: dict[str, dict[str, int]] = defaultdict(dict)
-    for spec in model.inputs:
+    for spec in (each for each in model.inputs if not each.containers):
         for axis, length in zip(
             spec.shape or (), inputs[spec.name].shape if spec.name in inputs else (), strict=False
         ):
@@ -94,7 +125,7 @@ def _check_indices(tensor: Tensor, spec: TensorSpec, source: str) -> None:
 
 
 def fit_expected(
-    given: dict[str, Tensor], model: Model, source: str, notes: list[str], names: Sequence[str]
+    given: Values, model: Model, source: str, notes: list[str], names: Sequence[str]
 ) -> dict[str, Tensor]:
     """Return the expected outputs under the model's output names and in its dtypes.
 
@@ -111,23 +142,27 @@ def fit_expected(
         and not given.keys() & specs.keys()
     ):
         given = dict(zip(specs, given.values(), strict=True))
-    given = _named(given, model.outputs, source)
+    given = _named(given, [spec for spec in model.outputs if spec.structure_of is None], source)
     if not given:
         raise BadInput(f"{source} holds no arrays", "Save the expected outputs by name.")
     for name in given.keys() - specs.keys():
         raise BadInput(f"{source} has '{name}', which is not an output of the model", suggest(name, specs))
-    fitted = {name: _safely_cast(tensor, specs[name], "expected", notes) for name, tensor in given.items()}
-    for name, tensor in fitted.items():
+
+    def fit(tensor: Tensor, spec: TensorSpec) -> Tensor:
+        tensor = _safely_cast(tensor, spec, "expected", notes)
         # This is only a note, because exporters often declare outputs wrongly.
-        if not _shape_fits(tensor, specs[name]) or not _dtype_fits(tensor, specs[name]):
-            notes.append(
-                f"expected '{name}' is {tensor.dtype} {describe_shape(tensor.shape)}, but the model declares "
-                f"{specs[name].describe()}. Check {source} before blaming a release"
+        if not _shape_fits(tensor, spec) or not _dtype_fits(tensor, spec):
+            found = f"expected '{spec.name}' is {tensor.dtype} {describe_shape(tensor.shape)}"
+            declared = specs[spec.name].describe()
+            _note(
+                notes, f"{found}, but the model declares {declared}. Check {source} before blaming a release"
             )
-    return fitted
+        return tensor
+
+    return _fit_each(given, [specs[name] for name in given], source, fit)
 
 
-def _named(given: dict[str, Tensor], specs: Sequence[TensorSpec], source: str) -> dict[str, Tensor]:
+def _named(given: Values, specs: Sequence[TensorSpec], source: str) -> Values:
     """Give an unnamed array the name of the model's only input or output."""
     names = [spec.name for spec in specs]
     if UNNAMED not in given or UNNAMED in names:
@@ -162,6 +197,11 @@ def _safely_cast(tensor: Tensor, spec: TensorSpec, role: str, notes: list[str]) 
     """
     if spec.dtype is None or _dtype_fits(tensor, spec):
         return tensor
+    if spec.is_bfloat16 and tensor.dtype == np.uint16:
+        # ONNX's own test data, among others, stores bfloat16 this way.
+        _note(notes, f"{role} '{spec.name}' is uint16, and was read as the bits of bfloat16 values")
+        widened: Tensor = from_bfloat16(tensor)
+        return widened
     kinds = {tensor.dtype.kind, spec.dtype.kind}
     if isinstance(tensor, Untyped) and kinds <= set("biuf"):
         # Numbers from text have no dtype of their own, so any cast that keeps their values is right.
@@ -179,5 +219,5 @@ def _safely_cast(tensor: Tensor, spec: TensorSpec, role: str, notes: list[str]) 
         cast = tensor.astype(spec.dtype)
     if not np.array_equal(*((np.isinf(cast), np.isinf(tensor)) if kinds == {"f"} else (cast, tensor))):
         return tensor
-    notes.append(f"{role} '{spec.name}' was cast from {tensor.dtype} to {spec.dtype}")
+    _note(notes, f"{role} '{spec.name}' was cast from {tensor.dtype} to {spec.dtype}")
     return cast

@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 
 from harness.cases.files import check_weights, damaged
 from harness.cases.formats.onnx_lineage import Lineage, all_nodes, constants_in, trace
-from harness.cases.formats.onnx_types import CARRIED_TYPES, proto
+from harness.cases.formats.onnx_types import proto
+from harness.cases.formats.onnx_values import declared_spec, input_spec, output_spec, with_structures
 from harness.domain.case import Model, TensorSpec
 from harness.domain.model_formats import ONNX
 from harness.domain.status import coarsest
@@ -35,11 +36,16 @@ def read_onnx(path: Path) -> Model:
         check_weights(file, size)
     defaults = {tensor.name for tensor in graph.initializer}
     limits, lineages = _index_limits(graph), trace(graph)
+    inputs = (
+        replace(input_spec(value), optional=value.name in defaults, index_limit=limits.get(value.name))
+        for value in graph.input
+    )
+    outputs = (_with_lineage(output_spec(value, graph), lineages.get(value.name)) for value in graph.output)
     return Model(
         path=path,
         format=ONNX,
-        inputs=tuple(_spec(value, value.name in defaults, limits.get(value.name)) for value in graph.input),
-        outputs=tuple(_output_spec(value, lineages.get(value.name)) for value in graph.output),
+        inputs=tuple(with_structures(inputs)),
+        outputs=tuple(with_structures(outputs)),
         node_count=len(nodes),
         weights=tuple(weights),
     )
@@ -81,20 +87,10 @@ def _external_files(path: Path, constants: list[proto.TensorProto]) -> dict[Path
     return sizes
 
 
-def _spec(value: proto.ValueInfoProto, optional: bool = False, index_limit: int | None = None) -> TensorSpec:
-    tensor = value.type.tensor_type
-    shape = tuple(
-        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or None
-        for axis in tensor.shape.dim
-    )
-    dtype = CARRIED_TYPES.get(tensor.elem_type)
-    return TensorSpec(value.name, dtype, shape if tensor.HasField("shape") else None, optional, index_limit)
-
-
 def _index_limits(graph: proto.GraphProto) -> dict[str, int]:
     """Map each input that is used as an index to the length of the shortest table that it looks up."""
     shapes: dict[str, Any] = {tensor.name: tensor.dims for tensor in graph.initializer}
-    shapes |= {value.name: _spec(value).shape for value in graph.input if value.name not in shapes}
+    shapes |= {value.name: declared_spec(value).shape for value in graph.input if value.name not in shapes}
     origin = {value.name: value.name for value in graph.input}
     limits: dict[str, int] = {}
     for node in graph.node:
@@ -110,10 +106,10 @@ def _index_limits(graph: proto.GraphProto) -> dict[str, int]:
     return limits
 
 
-def _output_spec(value: proto.ValueInfoProto, lineage: Lineage | None) -> TensorSpec:
+def _with_lineage(spec: TensorSpec, lineage: Lineage | None) -> TensorSpec:
     if lineage is None:
-        return _spec(value)
-    return replace(_spec(value), precision=coarsest(*lineage.precisions), sources=lineage.inputs)
+        return spec
+    return replace(spec, precision=coarsest(spec.precision, *lineage.precisions), sources=lineage.inputs)
 
 
 def shape_conflict(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> str | None:

@@ -61,12 +61,15 @@ def _spec(layer: ElementTree.Element, port_id: str | None, unnamed: str) -> Tens
         name=layer.attrib["name"] if layer.attrib["name"] in names else fallback,
         dtype=_dtype(port.get("precision", "")),
         shape=None if is_any_rank else tuple(length if length >= 0 else None for length in lengths),
+        is_bfloat16=port.get("precision") == "BF16",
     )
 
 
 def _dtype(precision: str) -> np.dtype[Any] | None:
     if precision == "BOOL":
         return np.dtype(bool)
+    if precision == "BF16":
+        return np.dtype(np.float32)
     match = re.fullmatch(r"(FP(?!8)|I|U)(8|16|32|64)", precision)
     return np.dtype(f"{match[1][0].lower()}{int(match[2]) // 8}") if match else None
 

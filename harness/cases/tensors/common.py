@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness.domain.case import Tensor
+from harness.domain.case import Tensor, TensorSpec
 from harness.errors import BadInput
 
 Tensors = dict[str, Tensor]
+Values = dict[str, Any]
+"""These are tensors by name. A sequence may also be a list, a map a dict, and an empty optional None."""
+SpecFinder = Callable[[str], TensorSpec | None]
+"""Given a name in a file, this returns the sequence, map or optional that it stands for, if any."""
 MAX_TENSOR_BYTES = 4 << 30
 UNNAMED = "arr_0"
 """`numpy.savez` gives this name to the first array that has none."""
@@ -32,8 +37,3 @@ def check_size(path: Path, size: int, limit: int = MAX_TENSOR_BYTES) -> None:
         raise BadInput(
             f"{path} holds {size >> 20} MiB, past the limit of {limit >> 20} MiB", "Use a smaller batch."
         )
-
-
-def from_bfloat16(bits: Tensor) -> Tensor:
-    """Convert raw bfloat16 bits to float32, which holds every value exactly. numpy has no bfloat16."""
-    return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from harness.cases.tensors.common import UNNAMED, Tensors, Untyped, check_size
-from harness.domain.case import Tensor
+from harness.cases.tensors.common import UNNAMED, SpecFinder, Untyped, Values, check_size
+from harness.domain.case import Tensor, TensorSpec
 from harness.errors import BadInput, Location
 
 MAX_JSON_BYTES = 1 << 30
 HOW_TO_WRITE = 'Write nested lists of one length, by name: {"x": [[1, 2], [3, 4]]}.'
 
 
-def read_json(path: Path) -> list[Tensors]:
+def read_json(path: Path, container: SpecFinder = lambda name: None) -> list[Values]:
     """Return the sets of tensors in a JSON file. A list of mappings holds several sets."""
     check_size(path, path.stat().st_size, MAX_JSON_BYTES)
     try:
@@ -33,7 +33,7 @@ def read_json(path: Path) -> list[Tensors]:
         if isinstance(data, dict) and "lst" in data and isinstance(data["lst"], list):
             data = _polygraphy_results(data["lst"], path)
         is_sets = isinstance(data, list) and data and all(isinstance(each, dict) for each in data)
-        return [_named(each, path) for each in (data if is_sets else [data])]
+        return [_named(each, path, container) for each in (data if is_sets else [data])]
     except (ValueError, TypeError, LookupError, EOFError, MemoryError, SyntaxError, tokenize.TokenError):
         raise BadInput(f"{path} is damaged, or is not as Polygraphy writes it", "Save it again.") from None
 
@@ -72,10 +72,24 @@ def _polygraphy_results(runners: list[Any], path: Path) -> list[Any]:
     return [iteration["outputs"] for iteration in runners[0][1]]
 
 
-def _named(data: Any, path: Path) -> Tensors:
+def _named(data: Any, path: Path, container: SpecFinder) -> Values:
     if not isinstance(data, dict) or "polygraphy_class" in data:
-        return {UNNAMED: _tensor(data, str(path))}
-    return {name: _tensor(value, f"'{name}' in {path}") for name, value in data.items()}
+        return {UNNAMED: from_json(data, str(path), container(UNNAMED))}
+    return {name: from_json(value, f"'{name}' in {path}", container(name)) for name, value in data.items()}
+
+
+def from_json(value: Any, what: str, container: TensorSpec | None) -> Any:
+    """Convert a JSON value to a tensor, or to the sequence, map or optional that the model declares."""
+    if container is None or (isinstance(value, dict) and "polygraphy_class" in value):
+        return _tensor(value, what)
+    if value is None:
+        return None
+    if "map" in container.containers:
+        maps = value if isinstance(value, list) else [value]
+        return value if all(isinstance(each, dict) for each in maps) else _tensor(value, what)
+    if "sequence" in container.containers and isinstance(value, list):
+        return [_tensor(each, what) for each in value]
+    return _tensor(value, what)
 
 
 def _tensor(value: Any, what: str) -> Tensor:

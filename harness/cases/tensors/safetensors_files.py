@@ -8,8 +8,9 @@ import numpy as np
 import safetensors
 
 from harness.cases.files import damaged
-from harness.cases.tensors.common import HOW_TO_SAVE, Tensors, check_size, from_bfloat16
+from harness.cases.tensors.common import HOW_TO_SAVE, Tensors, check_size
 from harness.errors import BadInput
+from harness.worker.values import from_bfloat16
 
 TYPES = {"BOOL": "?", "BF16": "<u2", "C64": "<c8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"

@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from harness.cases.files import damaged
-from harness.cases.tensors.common import UNNAMED, Tensors, by_position, check_size, from_bfloat16
+from harness.cases.tensors.common import UNNAMED, Tensors, by_position, check_size
 from harness.domain.case import Tensor
 from harness.errors import BadInput
+from harness.worker.values import from_bfloat16
 
 STORAGES = {
     "Bool": "?",

@@ -11,7 +11,9 @@ from typing import Any, Callable
 import numpy as np
 
 from infermatrix.adapter import Adapter, Tensors, Unsupported, read_back, unverified
+from infermatrix.values import bfloat16_names, unpacked
 
+from .bfloat16 import Bfloat16Bridge, as_array
 from .cuda_wheels import load_cuda_wheels
 
 ort: Any = importlib.import_module("onnxruntime")
@@ -38,6 +40,7 @@ class OnnxRuntime(Adapter):
     """Runs a model in an InferenceSession, and finds each node's provider from a profile."""
 
     module = ort
+    value_types = ("bfloat16", "sequence", "map", "optional")
 
     @classmethod
     def preload(cls) -> None:
@@ -54,6 +57,10 @@ class OnnxRuntime(Adapter):
         self.provider = PROVIDERS[self.device][0]
         self.attributes = {key: value for key, value in self.settings.items() if key not in NOT_ATTRIBUTES}
         self.session = self._create_session(self._options())
+        self.bfloat16_inputs = bfloat16_names(self.job["input_types"])
+        self.returns_bfloat16 = bool(bfloat16_names(self.job["output_types"]))
+        if self.bfloat16_inputs or self.returns_bfloat16:
+            self.bridge = Bfloat16Bridge(ort)
 
     def _options(self) -> Any:
         options = ort.SessionOptions()
@@ -80,10 +87,27 @@ class OnnxRuntime(Adapter):
         return session
 
     def infer(self, inputs: Tensors) -> Tensors:
-        return dict(zip(self.output_names, self.session.run(self.output_names, inputs)))
+        feed = self._feed(inputs)
+        if not self.returns_bfloat16:
+            return dict(zip(self.output_names, self.session.run(self.output_names, feed)))
+        # Only one call can return bfloat16, and only the other can convert a sequence or a map.
+        others = [name for name, each in self.job["output_types"].items() if each["containers"]]
+        tensors = [name for name in self.output_names if name not in others]
+        values = self.session.run_with_ort_values(tensors, self.bridge.as_values(feed))
+        outputs = dict(zip(tensors, map(as_array, values)))
+        outputs.update(zip(others, self.session.run(others, feed) if others else ()))
+        return {name: outputs[name] for name in self.output_names}
 
     def bare_call(self, inputs: Tensors) -> Callable[[], object]:
-        return functools.partial(self.session.run, self.output_names, inputs)
+        feed = self._feed(inputs)
+        if self.returns_bfloat16:
+            values = self.bridge.as_values(feed)
+            return functools.partial(self.session.run_with_ort_values, self.output_names, values)
+        return functools.partial(self.session.run, self.output_names, feed)
+
+    def _feed(self, inputs: Tensors) -> Tensors:
+        halves = {name: self.bridge.value_of(inputs[name]) for name in self.bfloat16_inputs if name in inputs}
+        return {**unpacked(inputs, self.job["input_types"]), **halves}
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:
         options = self.session.get_session_options()

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from infermatrix.adapter import Adapter, DeviceMissing, Tensors, Unsupported, read_back, unverified
+from infermatrix.values import bfloat16_names, from_bfloat16, to_bfloat16
 
 # Importing OpenVINO starts its telemetry package if it can. With the import refused, it uses a stub.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -34,6 +35,7 @@ class OpenVino(Adapter):
     """Compiles a model for a device, and reads its properties back from the compiled model."""
 
     module = ov
+    value_types = ("bfloat16",)
 
     @classmethod
     def version(cls) -> str:
@@ -86,7 +88,8 @@ class OpenVino(Adapter):
     def infer(self, inputs: Tensors) -> Tensors:
         if self.job["skip_dropped_inputs"]:
             inputs = {name: tensor for name, tensor in inputs.items() if name in self.input_names}
-        self.request.infer(inputs)
+        halves = (name for name in bfloat16_names(self.job["input_types"]) if name in inputs)
+        self.request.infer({**inputs, **{name: _bfloat16_tensor(inputs[name]) for name in halves}})
         return self.outputs()
 
     def outputs(self) -> Tensors:
@@ -164,12 +167,20 @@ def _convert_to_ir(source: str) -> str:
     return target
 
 
+def _bfloat16_tensor(values: Any) -> Any:
+    tensor = ov.Tensor(ov.Type.bf16, ov.Shape(list(values.shape)))
+    tensor.data.view("uint16")[...] = to_bfloat16(values)
+    return tensor
+
+
 def _array(tensor: Any) -> Any:
     kind = tensor.get_element_type().get_type_name()
     if kind == "string":
         return tensor.str_data
+    if tensor.get_element_type() == ov.Type.bf16:
+        return from_bfloat16(tensor.data.view("uint16"))
     # numpy has no such types, and `.data` would pass their bits off as another.
-    return None if re.match(r"bf16|f8|f4|nf4|[iu][1-7]$", kind) else tensor.data
+    return None if re.match(r"f8|f4|nf4|[iu][1-7]$", kind) else tensor.data
 
 
 def _unwrap(value: Any) -> Any:

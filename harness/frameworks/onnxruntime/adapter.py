@@ -29,6 +29,7 @@ PROVIDERS = {
 NOT_ATTRIBUTES = ("disabled_optimizers", "config_entries", "provider_options")
 BOOLEANS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 TF32_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention", "Einsum", "LSTM", "GRU", "RNN", "TRTKernel")
+NO_OPTIONAL_SEQUENCE = "missing type information needed to construct the ORT tensor"
 ONE_RELU = bytes.fromhex(
     "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112040a"
     "020801620f0a0179120a0a08080112040a02080142040a00100d"
@@ -88,8 +89,16 @@ class OnnxRuntime(Adapter):
 
     def infer(self, inputs: Tensors) -> Tensors:
         feed = self._feed(inputs)
-        if not self.returns_bfloat16:
+        if self.returns_bfloat16:
+            return self._infer_bfloat16(feed)
+        try:
             return dict(zip(self.output_names, self.session.run(self.output_names, feed)))
+        except RuntimeError as error:
+            if self.job["input_types"] and NO_OPTIONAL_SEQUENCE in str(error):
+                raise Unsupported("format", "the Python API can't take an optional sequence") from error
+            raise
+
+    def _infer_bfloat16(self, feed: Tensors) -> Tensors:
         # Only one call can return bfloat16, and only the other can convert a sequence or a map.
         others = [name for name, each in self.job["output_types"].items() if each["containers"]]
         tensors = [name for name in self.output_names if name not in others]

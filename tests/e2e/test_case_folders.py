@@ -33,11 +33,15 @@ def test_every_case_gets_a_status_and_none_is_dropped(project):
     write_set(root / "second set", [X], [X], number=1)
     (root / "bad settings" / "data.json").write_text("{")
     write_set(root / "no model", [X], [X])
-    write_set(root / "exotic", [X], [X])
-    half = helper.make_tensor_value_info("y", TensorProto.BFLOAT16, X.shape)
-    save(
-        root / "exotic" / "model.onnx", [node("Cast", ["x"], ["y"], to=16)], [declared("x", X.shape)], [half]
-    )
+    for name, kind in (("bfloat16", TensorProto.BFLOAT16), ("exotic", TensorProto.FLOAT8E4M3FN)):
+        write_set(root / name, [X], [X])
+        narrow = helper.make_tensor_value_info("y", kind, X.shape)
+        save(
+            root / name / "model.onnx",
+            [node("Cast", ["x"], ["y"], to=kind)],
+            [declared("x", X.shape)],
+            [narrow],
+        )
     write_set(root / "no inputs", [], [X])
     constant = node("Constant", [], ["y"], value=numpy_helper.from_array(X))
     save(root / "no inputs" / "model.onnx", [constant], [], [declared("y", X.shape)])
@@ -45,6 +49,7 @@ def test_every_case_gets_a_status_and_none_is_dropped(project):
         **dict.fromkeys(("right", "nested/right", "own tolerance", "no inputs"), "pass"),
         **dict.fromkeys(("off", "second set"), "mismatch"),
         **dict.fromkeys(("damaged", "no model", "bad settings"), "unavailable"),
+        "bfloat16": "pass",
         "exotic": "unsupported",
     }
     assert project.run(root / "off", *ORT, "1.21.0", "--atol", "1e-4").statuses("case") == {"off": "pass"}

@@ -19,7 +19,9 @@ def exits(finished):
 
 
 def diagnose(project, *arguments):
-    return project.command("diagnose", *arguments, "--out", "out", "--format", "json")
+    return project.command(
+        "diagnose", *arguments, "--skip", "workarounds", "--out", "out", "--format", "json"
+    )
 
 
 def test_a_default_classifier_is_judged_by_the_vote_by_a_cell_and_by_a_matrix(project):
@@ -76,40 +78,43 @@ def test_sequences_optionals_and_bfloat16_are_judged_where_a_framework_has_them(
     assert "lacks the key 'c' and has the unexpected key 'a'" in cells["wrong key", "1.21.0"]["message"]
 
 
-def test_a_classifier_is_diagnosed(project):
-    assert exits(diagnose(project, typed_models.forest(project.folder / "m.onnx"), *ORT, "1.27.0"))[:2] == [
-        1,
-        0,
-    ]
+def test_a_classifier_is_diagnosed_down_to_its_tree(project):
+    model = typed_models.forest(project.folder / "m.onnx")
+    finished = diagnose(project, model, *ORT, "1.27.0", "--within", ">=1.27,<=1.28.0")
+    assert (finished.json["reduced"]["nodes"], exits(finished)) == (1, [1, 0])
 
 
 @pytest.mark.parametrize(
-    ("name", "framework", "version", "kind"),
+    ("name", "framework", "bad", "good"),
     [
-        ("pad-avgpool-fusion", "onnxruntime", "1.19.0", "sequence"),
-        ("pad-avgpool-fusion", "onnxruntime", "1.19.0", "bfloat16"),
-        ("reduce-transpose-dropped", "openvino", "2024.5.0", "bfloat16"),
+        ("pad-avgpool-fusion", "onnxruntime", "1.19.0", "1.18.1"),
+        ("reduce-transpose-dropped", "openvino", "2024.5.0", "2024.4.0"),
     ],
 )
-def test_the_reproducer_of_a_whole_model_handles_these_types(project, name, framework, version, kind):
+def test_the_reproducer_of_a_whole_model_handles_these_types(project, name, framework, bad, good):
     model = onnx.load(case(name)["model"])
     graph, (given,), (made,) = model.graph, model.graph.input, model.graph.output
     shape = [axis.dim_value for axis in given.type.tensor_type.shape.dim]
-    if kind == "sequence":
-        last, output = (
-            node("SequenceConstruct", [made.name, given.name], ["out"]),
-            typed_models.sequence("out"),
-        )
-    else:
-        graph.node.insert(0, node("Cast", ["in"], [given.name], to=TensorProto.FLOAT))
-        given.CopyFrom(typed_models.bfloat16("in", shape))
-        last = node("Cast", [made.name], ["out"], to=TensorProto.BFLOAT16)
-        output = typed_models.bfloat16("out", None)
-    graph.node.append(last)
-    made.CopyFrom(output)
+    graph.node.insert(0, node("Cast", ["in"], [given.name], to=TensorProto.FLOAT))
+    graph.node.append(node("Neg", [given.name], ["minus"]))
+    graph.node.append(node("Cast", ["minus"], ["half"], to=TensorProto.BFLOAT16))
+    if framework == "onnxruntime":
+        graph.node.append(node("SequenceConstruct", [made.name, given.name], ["both"]))
+        made.CopyFrom(typed_models.sequence("both"))
+    given.CopyFrom(typed_models.bfloat16("in", shape))
+    graph.output.append(typed_models.bfloat16("half", shape))
     onnx.save(model, project.folder / "m.onnx")
-    finished = diagnose(project, "m.onnx", "--framework", framework, "--version", version)
-    assert exits(finished)[0] == 1 and set(exits(finished)[1:]) == {0}
+    options = (
+        "--framework",
+        framework,
+        "--version",
+        bad,
+        "--within",
+        f">={good},<={bad}",
+        "--skip",
+        "reduction",
+    )
+    assert exits(diagnose(project, "m.onnx", *options)) == [1, 0]
 
 
 def test_a_model_whose_files_are_links_is_judged_and_diagnosed(project):
@@ -128,7 +133,8 @@ def test_a_model_whose_files_are_links_is_judged_and_diagnosed(project):
     (snapshot / "w.data").symlink_to("../blob-w")
     finished = project.run(snapshot / "m.onnx", *ORT, "1.19.0,1.27.0")
     assert finished.statuses("version") == {"1.19.0": "mismatch", "1.27.0": "pass"}
-    assert exits(diagnose(project, snapshot / "m.onnx", *ORT, "1.19.0"))[:2] == [1, 0]
+    finished = diagnose(project, snapshot / "m.onnx", *ORT, "1.19.0", "--within", ">=1.18.1,<=1.19.0")
+    assert (finished.json["reduced"]["nodes"], exits(finished)) == (2, [1, 0])
 
 
 def test_600_large_outputs_are_judged_with_few_file_descriptors(project):

@@ -76,12 +76,12 @@ def _followed(change: Change, identity: str, run: Run, reopen: Reopener) -> tupl
 def _bisected(change: Change, investigation: Investigation) -> tuple[Change, str | None]:
     if investigation.series.holds_one_release:
         return change, None
-    timeline = ReleaseList(investigation.series, investigation.backend.engine)
-    good, bad = timeline.find(str(change.old_version), "--good"), timeline.find(str(change.version), "--bad")
+    releases = ReleaseList(investigation.series, investigation.backend.engine)
+    good, bad = releases.find(str(change.old_version), "--good"), releases.find(str(change.version), "--bad")
     if good == bad:
         return change, None
     investigation.session.references.trusted = investigation.series.cell(good)
-    entries = timeline.entries([good, bad])
+    entries = releases.entries([good, bad])
     if change.kind == "broke":
         found = bisect_releases(investigation, investigation.series, entries, good, bad, everything=False)
     elif abs((names := [each.version for each in entries]).index(good) - names.index(bad)) > 1:

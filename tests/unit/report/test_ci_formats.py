@@ -74,7 +74,7 @@ def test_junit_is_well_formed_whatever_the_text():
     regressions = [change, made_change(cells[0], "broke", regression=True)]
     root = parsed(made_run(cells), Diff(old="a", new="b", changes=regressions))
     assert "]]></failure><a b='\"&amp; é red" in having(root, "failure")[cells[0].id].text
-    assert root.find(".//a") is None and len(having(root, "failure")) == 2
+    assert root.find(".//a") is None and len(having(root, "failure")) == 3
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from harness.domain.machines import machine_key
 from harness.domain.plan import Cell, KnownFailure
 from harness.domain.results import CellResult, Failure, Gpu, HostInfo
 from harness.envs.hardware import gpu_for
-from harness.errors import DeviceUnavailable, Unavailable
+from harness.errors import DeviceUnavailable, InternalFault, Unavailable
 from harness.execution.cuda import card_warnings
 from harness.frameworks import FRAMEWORKS
 from harness.judge.verdict import Verdict, judge_failure
@@ -44,7 +44,9 @@ def record_failure(cell: Cell, failure: Failure, host: HostInfo) -> CellResult:
 def failure_from(error: Unavailable) -> Failure:
     """Describe an environment or a device that does not work as a cell's failure."""
     stage = "device" if isinstance(error, DeviceUnavailable) else "environment"
-    return Failure(kind="unavailable", stage=stage, message=str(error))
+    return Failure(
+        kind="unavailable", stage=stage, message=str(error), is_internal=isinstance(error, InternalFault)
+    )
 
 
 def _card(cell: Cell, host: HostInfo) -> Gpu | None:

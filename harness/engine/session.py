@@ -29,6 +29,7 @@ from harness.engine.judging import OutcomeJudge
 from harness.engine.keys import case_key, cell_key, is_reusable
 from harness.engine.randomness import as_given, run_and_judge_random, subject_of
 from harness.engine.reference import ReferenceResolver
+from harness.envs.machine_faults import cause_of_error
 from harness.envs.processes import Cancelled
 from harness.errors import Aborted, BadInput, Unavailable
 from harness.execution.base import Backend, Executor
@@ -196,9 +197,13 @@ class Session:
                 checked.outcome.discard()
         except Unavailable as error:
             return self._fail(cell, recording.failure_from(error), store)
-        except (Cancelled, Aborted, BadInput, OSError):
+        except (Cancelled, Aborted, BadInput):
             raise
         except Exception as error:
+            if cause := cause_of_error(error):
+                return self._fail(cell, Failure(kind="unavailable", stage="judge", message=cause), store)
+            if isinstance(error, OSError):
+                raise
             # A fault of our own costs one cell, and no release is blamed for it.
             message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
             return self._fail(

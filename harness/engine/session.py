@@ -200,15 +200,9 @@ class Session:
         except (Cancelled, Aborted, BadInput):
             raise
         except Exception as error:
-            if cause := cause_of_error(error):
-                return self._fail(cell, Failure(kind="unavailable", stage="judge", message=cause), store)
-            if isinstance(error, OSError):
+            if isinstance(error, OSError) and not cause_of_error(error):
                 raise
-            # A fault of our own costs one cell, and no release is blamed for it.
-            message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
-            return self._fail(
-                cell, Failure(kind="unavailable", stage="judge", message=message, is_internal=True), store
-            )
+            return self._fail(cell, _failure_in_host(error), store)
 
     def _find_subject(self, case_name: str) -> tuple[Subject, str]:
         """Return the subject, with the part of the key that its cells share."""
@@ -267,3 +261,11 @@ class Session:
             return Benchmark(cell, result, problem=problem)
         subject = as_given(self.subject(cell.case)).for_cell(cell)
         return Benchmark(cell, result, executor, subject, self._judge)
+
+
+def _failure_in_host(error: Exception) -> Failure:
+    """Describe an exception in this process. It costs one cell, and no release is blamed for it."""
+    if cause := cause_of_error(error):
+        return Failure(kind="unavailable", stage="judge", message=cause)
+    message = f"infermatrix itself failed, please report it: {error!r}\n{traceback.format_exc()}"
+    return Failure(kind="unavailable", stage="judge", message=message, is_internal=True)

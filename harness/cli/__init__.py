@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
@@ -77,10 +78,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return error.exit_code
     except click.Abort:
         return INTERRUPTED
-    except OSError as error:
-        click.echo(f"error: {error}\n  Check the disk's free space and the folder's permissions.", err=True)
+    except Exception as error:
+        click.echo(f"error: {printable(_explain(error))}", err=True)
         return 1
     finally:
         gc.set_threshold(*thresholds)
         if previous is not None:
             signal.signal(signal.SIGTERM, previous)
+
+
+def _explain(error: Exception) -> str:
+    """Say whether an unexpected exception is the machine's fault or our own."""
+    import tempfile
+    import traceback
+
+    from harness.envs.machine_faults import cause_of_error
+
+    last_line = "".join(str(error).strip().splitlines()[-1:])
+    if cause := cause_of_error(error):
+        return f"infermatrix could not go on, because {cause}\n  {type(error).__name__}: {last_line}"
+    if isinstance(error, OSError):
+        return f"{error}\n  Check the disk's free space and the folder's permissions."
+    advice = "No release is to blame. Please report it"
+    with suppress(OSError), tempfile.NamedTemporaryFile("w", prefix="infermatrix-", suffix=".txt", delete=False) as file:
+        traceback.print_exception(error, file=file)
+        advice += f", with the traceback in {file.name}"
+    return f"infermatrix itself failed: {type(error).__name__}: {last_line}\n  {advice}"

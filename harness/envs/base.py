@@ -34,6 +34,18 @@ class Environment(abc.ABC):
         Raise Unavailable if they are the wrong ones.
         """
 
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """The packages that the matrix added to the release's own."""
+        return ()
+
+    def repair(self) -> bool:
+        """Check the installed files after a failure, and build the environment again if any is damaged.
+
+        Return whether the files have been replaced since the last call.
+        """
+        return False
+
     def rebuild(self) -> bool:
         """Build the environment again after a failed smoke test, if that could help.
 

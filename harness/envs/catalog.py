@@ -15,7 +15,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from harness import versions
 from harness.domain.packages import Indexes, Release, Wheel
-from harness.envs.listings import ListedFile, Source, list_files, local_page
+from harness.envs.listings import EmptyPage, ListedFile, Source, list_files, local_page
 from harness.errors import Unavailable
 from harness.files import hash_files, hash_values, write_atomically
 from harness.log import LOG, log_duration
@@ -104,6 +104,8 @@ class Catalog:
                 files = list_files(source, package, indexes)
         except Unavailable as error:
             stored = self._stored(source, package)
+            if isinstance(error, EmptyPage) and not stored:
+                return []
             if stored is None:
                 return error
             self._warn(f"{error}. Using the list from an earlier run, so a newer release may be missed.")

@@ -16,6 +16,7 @@ from harness.envs.docker.engine import Engine, EngineUnreachable
 from harness.envs.hardware import VENDORS, absence, describe_host, is_certain
 from harness.envs.pythons import OLDEST_MINOR, find_python
 from harness.errors import Unavailable
+from harness.frameworks import FRAMEWORKS
 
 OPENCL_LOADER = "Install an OpenCL loader (Debian: ocl-icd-libopencl1) and the card's OpenCL driver."
 DEVICES: dict[Hardware, tuple[str, str]] = {
@@ -40,8 +41,8 @@ class Check:
 
 
 def check_up(cache: Cache) -> list[Check]:
-    """Check the devices, the container engine, the Pythons and the cache."""
-    return [*_devices(describe_host()), *_engine(cache), *_pythons(), _cache(cache)]
+    """Check the devices, the container engine, the Pythons, the plugins and the cache."""
+    return [*_devices(describe_host()), *_engine(cache), *_pythons(), *_plugins(), _cache(cache)]
 
 
 def _devices(host: HostInfo) -> Iterator[Check]:
@@ -95,6 +96,14 @@ def _pythons() -> Iterator[Check]:
         path = find_python(f"3.{minor}")
         cure = None if path else f"uv downloads it when a release needs it. Or: pyenv install 3.{minor}"
         yield Check("python", f"3.{minor}", path is not None, path or "not installed", cure)
+
+
+def _plugins() -> Iterator[Check]:
+    for name in FRAMEWORKS:
+        if name not in FRAMEWORKS.built_in:
+            yield Check("plugin", name, True, "loaded")
+    for problem in FRAMEWORKS.plugin_problems():
+        yield Check("plugin", "broken", False, problem, "Upgrade the plugin, or uninstall it.")
 
 
 def _cache(cache: Cache) -> Check:

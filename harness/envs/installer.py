@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
@@ -17,9 +17,10 @@ from harness.domain.packages import Indexes
 from harness.domain.plan import VirtualEnvSpec
 from harness.envs.index_settings import UV_INDEX_VARIABLES, without_credentials
 from harness.envs.listings import Source, is_offline
+from harness.envs.machine_faults import cause_of_error, cause_of_output
 from harness.envs.processes import Processes
 from harness.envs.pythons import Python, wheels_for
-from harness.errors import Unavailable
+from harness.errors import MachineFault, Unavailable
 from harness.files import hash_files, hash_values
 from harness.frameworks import FRAMEWORKS
 
@@ -67,14 +68,30 @@ class Installer:
                 break
         raise Unavailable(f"{spec.release.package} {spec.release.version} could not be installed: {problem}")
 
+    def forget(self, indexes: Indexes, packages: Iterable[str]) -> None:
+        """Remove packages from uv's cache, so that they are downloaded again."""
+        if problem := self.uv(indexes, "cache", "clean", "--", *sorted(packages)):
+            raise Unavailable(f"uv's cache holds damaged files, which could not be removed: {problem}")
+
     def uv(self, indexes: Indexes, *arguments: str) -> str | None:
-        """Run uv, and return its error message without credentials, or None if it succeeded."""
+        """Run uv, and return its error message without credentials, or None if it succeeded.
+
+        Raise MachineFault if it failed for lack of disk, memory or threads.
+        """
         variables = {name: value for name, value in os.environ.items() if name not in UV_OVERRIDDEN}
         variables.setdefault("UV_CACHE_DIR", str(self.downloads))
         variables.update(_index_variables(indexes))
         command = [self.program, "--quiet", "--color", "never", *arguments]
-        status, output = self.processes.run(command, variables, self.scratch)
-        return without_credentials(output.strip()) or f"uv ended with status {status}" if status else None
+        try:
+            status, output = self.processes.run(command, variables, self.scratch)
+        except OSError as error:
+            raise MachineFault(f"uv can't be started: {cause_of_error(error) or error}") from None
+        if status == 0:
+            return None
+        problem = without_credentials(output.strip()) or f"uv ended with status {status}"
+        if cause := cause_of_output(problem, str(self.scratch)):
+            raise MachineFault(f"the environment could not be built: {cause}", problem)
+        return problem
 
 
 def _cutoffs(recipe: Recipe) -> Iterator[list[str]]:

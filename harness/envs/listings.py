@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 TIMEOUT_S = (10.0, 60.0)
 
 
+class EmptyPage(Unavailable):
+    """An index answered with a page that lists no files. It may lack the package, or want a login."""
+
+
 @dataclass(frozen=True)
 class Source:
     """A package index.
@@ -102,6 +106,13 @@ def _read_page(package: str, html: bytes, url: str) -> list[DistributionPackage]
     return ProjectPage.from_html(package, html, base_url=url).packages
 
 
+def _files_among(links: list[DistributionPackage], source: Source, package: str) -> list[DistributionPackage]:
+    """Return the links that lead to a distribution, or raise EmptyPage if none does."""
+    if files := [link for link in links if link.package_type]:
+        return files
+    raise EmptyPage(f"{source} sent a page with no files of {package}, which may be a login page")
+
+
 def _fetch(source: Source, package: str, indexes: Indexes) -> list[DistributionPackage]:
     # These are imported late, because a run whose pinned versions are all in stored listings never needs
     # them.
@@ -121,9 +132,9 @@ def _fetch(source: Source, package: str, indexes: Indexes) -> list[DistributionP
             if source.is_flat:
                 response = session.get(url, timeout=TIMEOUT_S)
                 response.raise_for_status()
-                return _read_page(package, response.content, response.url)
+                return _files_among(_read_page(package, response.content, response.url), source, package)
             client = pypi_simple.PyPISimple(url, session=session, accept=pypi_simple.ACCEPT_JSON_PREFERRED)
-            return client.get_project_page(package, timeout=TIMEOUT_S).packages
+            return _files_among(client.get_project_page(package, timeout=TIMEOUT_S).packages, source, package)
         except pypi_simple.NoSuchProjectError:
             return []
         except (OSError, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:

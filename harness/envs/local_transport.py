@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.envs.machine_faults import cause_of_error
 from harness.envs.processes import Processes
 from harness.envs.transport import WORKER_FOLDER
-from harness.errors import Unavailable
+from harness.errors import MachineFault, Unavailable
 from harness.frameworks.base import adapter_file
 from harness.worker import protocol
 
@@ -67,6 +68,8 @@ class LocalTransport:
             with (folder / protocol.LOG).open("ab") as log:
                 return PipeChannel(self.processes.start(command, self.variables, folder, log), self.processes)
         except OSError as error:
+            if cause := cause_of_error(error):
+                raise MachineFault(f"a worker can't be started: {cause}") from None
             raise Unavailable(f"{self.python} can't be started: {error.strerror}") from None
 
     def place(self, files: Sequence[Path]) -> list[str]:

@@ -13,7 +13,7 @@ from harness.domain.results import EnvironmentInfo, HostInfo
 from harness.envs.base import Environment
 from harness.envs.hardware import gpu_for
 from harness.envs.transport import WorkerInfo
-from harness.errors import DeviceUnavailable, Unavailable
+from harness.errors import DeviceUnavailable, InternalFault, MachineFault, Unavailable
 from harness.execution.cuda import LACKS_ARCHITECTURE, with_card_precision
 from harness.execution.smoke_test import smoke_case, smoke_test_fault
 from harness.execution.timing_lock import TimingLock
@@ -44,14 +44,18 @@ class LocalExecutor:
         self._folder = folder
         self._smoke_case = smoke_case(framework.smoke_model, folder / "smoke")
         self._timing_lock = timing_lock
+        self._repairing = threading.Lock()
+        self._repairs = 0
         self._smoke_outcome_on = cache(self._run_smoke_model)
         self._converter_fault = cache(self._try_converter)
         with timing_lock.hold(alone=False):
             self.host = environment.machine(local)
             try:
                 worker = self._smoke_test()
+            except MachineFault:
+                raise
             except Unavailable:
-                if not environment.rebuild():
+                if not (environment.repair() or environment.rebuild()):
                     raise
                 worker = self._smoke_test()
         self.package, self.version = environment.release_in(worker)
@@ -92,23 +96,54 @@ class LocalExecutor:
         settings = {**job.settings, "env": {**variables, **job.settings.get("env", {})}}
         sent = replace(job, device=device.target, settings=settings, adapter=self._adapter_for(job))
         with nullcontext() if job.device == "cpu" else ACCELERATOR:
-            outcome = self._pool.run(sent, device.fork_safe)
+            outcome = self._run_on_sound_files(sent, device.fork_safe)
         if sent.adapter is not None and sent.adapter == job.model.format.adapter:
             outcome = self._with_build_defaults(outcome, job.device)
         return with_card_precision(outcome, card)
+
+    def _run_on_sound_files(self, job: Job, fork_safe: bool) -> Outcome:
+        """Run a job. If it fails in an environment that turns out to be damaged, run it again once mended."""
+        repairs = self._repairs
+        try:
+            outcome = self._pool.run(job, fork_safe)
+        except Unavailable:
+            if not self._was_repaired_since(repairs):
+                raise
+        else:
+            if outcome.failure is None or not self._was_repaired_since(repairs):
+                return outcome
+            outcome.discard()
+        return self._pool.run(job, fork_safe)
+
+    def _was_repaired_since(self, repairs: int) -> bool:
+        with self._repairing:
+            if self._environment.repair():
+                self._pool.retire()
+                self._repairs += 1
+            return self._repairs != repairs
 
     def _smoke_test(self) -> WorkerInfo:
         try:
             worker = self._pool.info()
             job = job_for(self._smoke_case, "cpu", self.framework.reference_settings, "once")
             outcome = self._pool.run(job)
+            if outcome.failure is not None and outcome.is_machine_fault:
+                raise MachineFault(outcome.failure.message, outcome.log)
+            if outcome.failure is not None and outcome.failure.is_internal:
+                raise InternalFault(outcome.failure.message, outcome.log)
             if fault := smoke_test_fault(outcome, self._smoke_case, self.framework):
                 raise Unavailable(f"its smoke test gave {fault}", outcome.log)
         except Unavailable as error:
             self._pool.stop_idle()
-            cause = f"the environment of {self._environment.label} is broken: {error.cause}"
-            raise Unavailable(cause, error.log) from None
+            raise type(error)(self._why_unusable(error), error.log) from None
         return worker
+
+    def _why_unusable(self, error: Unavailable) -> str:
+        label, added = self._environment.label, self._environment.requirements
+        if isinstance(error, MachineFault | InternalFault):
+            return f"{label} could not be started: {error.cause}"
+        suspects = f" with the requirements {', '.join(added)}" if added else ""
+        return f"the environment of {label} is broken{suspects}: {error.cause}"
 
     def _adapter_for(self, job: Job) -> str | None:
         """Return the adapter that the job needs in place of the framework's own, if any."""

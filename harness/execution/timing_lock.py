@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,8 @@ class TimingLock:
         self._machine = locks / "machine"
         self._while_waiting = while_waiting
         self._wait_left_s = MAX_WAIT_S
+        self._guard = threading.Lock()
+        self._counted_until = 0.0
 
     @contextmanager
     def hold(self, *, alone: bool) -> Iterator[bool]:
@@ -37,7 +40,14 @@ class TimingLock:
             if self._wait_left_s <= 0:
                 return False
             self._while_waiting()
+            started = time.monotonic()
             time.sleep(POLL_S)
-            self._wait_left_s -= POLL_S
+            self._count_wait(started)
         stack.enter_context(file)
         return True
+
+    def _count_wait(self, started: float) -> None:
+        """Charge one sleep to the run. Time in which several threads waited counts once."""
+        with self._guard:
+            self._wait_left_s -= max(0.0, started + POLL_S - max(started, self._counted_until))
+            self._counted_until = max(self._counted_until, started + POLL_S)

@@ -6,6 +6,8 @@ import importlib
 import re
 from typing import Any
 
+import numpy as np
+
 from infermatrix.adapter import (
     Adapter,
     DeviceMissing,
@@ -29,6 +31,24 @@ SWITCHES = {"fusion": "enableFusion", "winograd": "enableWinograd"}
 WHOLE_FALLBACK = re.compile(r"switching to CPU|not supported by the new graph engine", re.IGNORECASE)
 LAYER_FALLBACK = re.compile(r'"([^"]+)" of type (\S+) will fallback to the CPU')
 LOG_LEVEL_INFO = 4
+
+
+class _Mat(np.ndarray):
+    """Stands in for `cv2.Mat`, which a build that is only a `cv2*.so` lacks."""
+
+    wrap_channels = False
+
+
+def _as_blob(tensor: Any) -> Any:
+    """Mark a 3-D array as a tensor. Up to 4.10, a plain one is taken for an image with channels last."""
+    if tensor.ndim != 3:
+        return tensor
+    if hasattr(cv2, "Mat"):
+        return cv2.Mat(tensor, wrap_channels=False)
+    if not hasattr(cv2, "_registerMatType"):
+        raise Unsupported("format", f"OpenCV {cv2.__version__} can't take a 3-D input from Python")
+    cv2._registerMatType(_Mat)
+    return tensor.view(_Mat)
 
 
 class OpenCv(Adapter):
@@ -72,9 +92,7 @@ class OpenCv(Adapter):
 
     def infer(self, inputs: Tensors) -> Tensors:
         for name, tensor in inputs.items():
-            # Up to 4.10, a plain 3-D array is taken for an image whose last axis is channels.
-            blob = cv2.Mat(tensor, wrap_channels=False) if tensor.ndim == 3 else tensor
-            self.net.setInput(blob, name)
+            self.net.setInput(_as_blob(tensor), name)
         return dict(zip(self.output_names, self.net.forward(self.output_names)))
 
     def observe(self, inputs: Tensors) -> dict[str, Any]:

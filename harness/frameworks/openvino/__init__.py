@@ -68,7 +68,8 @@ OPENVINO = Framework(
     lacks={
         "format": r"Unsupported IR version|from unsupported opset",
         "operator": r"does not support the following ONNX operations|No conversion rule found"
-        r"|Unsupported operation of type|Opset does not contain the operation type",
+        r"|Unsupported operation of type|Opset does not contain the operation type"
+        r"|Unsupported value_info type",
     },
     companions=_pkg_resources,
     left_out=("openvino-telemetry",),

@@ -100,7 +100,10 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError):
         return f"{error}\n  Check the disk's free space and the folder's permissions."
     advice = "No release is to blame. Please report it"
-    with suppress(OSError), tempfile.NamedTemporaryFile("w", prefix="infermatrix-", suffix=".txt", delete=False) as file:
+    with (
+        suppress(OSError),
+        tempfile.NamedTemporaryFile("w", prefix="infermatrix-", suffix=".txt", delete=False) as file,
+    ):
         traceback.print_exception(error, file=file)
         advice += f", with the traceback in {file.name}"
     return f"infermatrix itself failed: {type(error).__name__}: {last_line}\n  {advice}"

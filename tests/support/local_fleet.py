@@ -39,6 +39,9 @@ class Fleet:
             self.workers.append(self._start("worker", options, {**cache, **variables}))
         self._wait(lambda: self._log().count("Starting worker compute stream") >= len(self.workers))
 
+    def cache_of(self, name):
+        return self.folder / name / "infermatrix-1"
+
     def close(self):
         for process in self._started:
             # Killing the process group also ends the worker that a nanny started.

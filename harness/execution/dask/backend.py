@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from harness.domain.plan import Cell, EnvironmentSpec, NoEnvironment, Plan
@@ -14,10 +15,11 @@ from harness.envs.cache import Cache
 from harness.envs.index_settings import user_indexes
 from harness.errors import Aborted, Unavailable
 from harness.execution.base import Backend, Executor
-from harness.execution.dask.cluster import Cluster, Node, Requirements
+from harness.execution.dask.cluster import Cluster, Node
 from harness.execution.dask.connection import Address, Connection, WorkerLost
 from harness.execution.dask.executor import RemoteExecutor, WorkerClient
 from harness.execution.dask.packed_spec import PackedSpec
+from harness.execution.dask.requirements import Requirements
 from harness.execution.dask.transfer import Packer
 from harness.execution.keyed_cache import KeyedCache
 from harness.frameworks import FRAMEWORKS
@@ -52,7 +54,7 @@ class DaskBackend(Backend):
         with ExitStack() as unless_ready:
             unless_ready.callback(super().close)
             self._connection = unless_ready.enter_context(closing(Connection(address, self.processes.check)))
-            self._cluster = Cluster(self._connection, progress.warn)
+            self._cluster = Cluster(self._connection, progress.warn, self.processes.check)
             unless_ready.pop_all()
         self._client = WorkerClient(self._connection, scratch, progress.say)
         self.machines = self._cluster.machines
@@ -89,16 +91,20 @@ class DaskBackend(Backend):
         return replace(cell, machine=kind, on_each_hardware=False)
 
     def device_absence(self, cell: Cell) -> str | None:
-        requirements = replace(Requirements.of(cell), interpreter=None, engine=False)
-        self._cluster.await_replacement(requirements, None)
-        return self._cluster.why_none(requirements)
+        requirements = replace(Requirements.of(cell), interpreter=None, engine=False, framework=None)
+        reason = self._cluster.why_none(requirements)
+        # A lost worker is not a missing device, which `nightly` would report as a regression.
+        return None if self._cluster.left_out or self._cluster.lost_among(requirements) else reason
 
     def build(self, cell: Cell) -> None:
-        with suppress(Unavailable, WorkerLost):
+        with suppress(Unavailable):
             node, packer = self._node_for(_assignment(cell)), Packer()
             packed = PackedSpec.of(cell.environment, self._indexes, packer)
             self._say(f"preparing {cell.package} {cell.version or cell.requested} on {node}")
-            self._client.request(node, "build", packed, files=packer.sources)
+            try:
+                self._client.request(node, "build", packed, files=packer.sources)
+            except WorkerLost as error:
+                self._cluster.mark_lost(node, error)
 
     def executor(self, spec: EnvironmentSpec) -> Executor:
         """Use the kind that runs the cells, or another machine's fault would become their reference."""
@@ -161,7 +167,7 @@ class DaskBackend(Backend):
     def _node_for(self, assignment: Assignment) -> Node:
         if assignment.worker is not None:
             if assignment.worker not in self._cluster.nodes:
-                raise Unavailable(f"the worker {assignment.worker} was lost")
+                raise Unavailable(f"the worker {assignment.worker} {self._cluster.lost[assignment.worker]}")
             return assignment.worker
         self._cluster.await_replacement(assignment.requirements, assignment.kind)
         may_change_kind = assignment.may_change_kind and (self.may_change_machines or not self._cluster.lost)
@@ -172,13 +178,25 @@ class DaskBackend(Backend):
             self._cluster.why_none(assignment.requirements) or "the last worker with this hardware was lost"
         )
 
+    def _another_for(self, assignment: Assignment, failed: list[Node]) -> Node | None:
+        """Return a worker like those that failed. Timing never moves, since its samples are compared."""
+        if assignment.worker is not None:
+            return None
+        return self._cluster.another(assignment.requirements, failed[0].kind, failed)
+
     def _open(self, assignment: Assignment) -> RemoteExecutor:
         if isinstance(assignment.spec, NoEnvironment):
             raise Unavailable(assignment.spec.reason)
         packed = PackedSpec.of(assignment.spec, self._indexes, packer := Packer())
         framework = FRAMEWORKS[assignment.spec.framework]
         executor = RemoteExecutor(
-            framework, packed, packer.sources, lambda: self._node_for(assignment), self._cluster, self._client
+            framework,
+            packed,
+            packer.sources,
+            partial(self._node_for, assignment),
+            partial(self._another_for, assignment),
+            self._cluster,
+            self._client,
         )
         self._remote.append(executor)
         return executor

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import logging
+import math
 import os
+import threading
+import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +20,8 @@ from typing import Any
 from harness.errors import Aborted, BadInput, Location, Unavailable
 
 CONNECT_S, POLL_S, ANSWER_S = 10, 1.0, 60.0
+FROZEN_S = 20.0
+"""A worker that sends the scheduler no heartbeat for this long is frozen. A busy worker still sends them."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,14 @@ class Address:
 
 
 class WorkerLost(Exception):
-    """A worker died or left while it had a task of ours."""
+    """A worker died, left or froze while it had a request of ours. The text says which."""
+
+    def __init__(self, event: str = "was lost") -> None:
+        super().__init__(event)
+
+
+class WorkerFrozen(WorkerLost):
+    """A worker stopped sending heartbeats. It may come back."""
 
 
 class Connection:
@@ -40,27 +53,44 @@ class Connection:
         self._name = address.scheduler
         self._check = check
         self._client = _connect(address)
+        self._guard = threading.Lock()
+        self._polled_at = -math.inf
+        self._heartbeats: dict[str, float] = {}
+        self._silences: dict[str, float] = {}
 
     def threads(self) -> dict[str, int]:
         """Return each worker's number of threads, by its address."""
         with self._reaching():
             return dict(self._client.sync(self._client.scheduler.ncores, callback_timeout=ANSWER_S))
 
-    def versions(self) -> dict[str, dict[str, Any]]:
-        """Return the versions of Python and Dask's packages on the client, the scheduler and each worker."""
+    def frozen(self) -> set[str]:
+        """Return the addresses of the workers that are known to be frozen."""
+        return {worker for worker, silence_s in self._poll().items() if silence_s >= FROZEN_S}
+
+    def scheduler_versions(self) -> dict[str, Any]:
+        """Return the versions of Python and of Dask's packages on the scheduler."""
         with self._reaching():
-            found = self._client.get_versions()
-        sides = {"the client": found["client"], "the scheduler": found["scheduler"]}
-        sides |= {f"the worker {address}": each for address, each in found["workers"].items()}
-        return {name: each.get("packages", {}) for name, each in sides.items()}
+            found = self._client.sync(self._client.scheduler.versions, callback_timeout=ANSWER_S)
+        return dict(found.get("packages", {}))
+
+    def worker_versions(self, workers: list[str]) -> dict[str, Any]:
+        """Return the versions of Python and of Dask's packages on each worker, or else its exception."""
+        broadcast = self._client.scheduler.broadcast
+        found = self._from_each(
+            workers, lambda worker: broadcast(msg={"op": "versions"}, workers=[worker], on_error="ignore")
+        )
+        return {
+            worker: each if isinstance(each, Exception) else each.get("packages", {})
+            for worker, each in found.items()
+        }
 
     def ask(self, workers: list[str], function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """Call a function on workers, outside the task queue. A worker that fails gives its exception."""
-        with self._reaching():
-            run = self._client.run
-            return dict(
-                run(function, *arguments, workers=workers, on_error="return", callback_timeout=ANSWER_S)
-            )
+        run = self._client.run
+        return self._from_each(
+            workers,
+            lambda worker: run(function, *arguments, workers=[worker], on_error="return", asynchronous=True),
+        )
 
     def ask_scheduler(self, function: Callable[[], Any]) -> Any:
         """Call a function on the scheduler, and return its result or its exception."""
@@ -77,12 +107,7 @@ class Connection:
             key = f"infermatrix-{uuid.uuid4().hex}"
             future = self._client.submit(function, argument, key=key, workers=[worker], pure=False)
             try:
-                while True:
-                    with suppress(TimeoutError, asyncio.TimeoutError):
-                        return future.result(timeout=POLL_S)
-                    self._check()
-                    if worker not in self.threads():
-                        raise WorkerLost
+                return self._result(future, worker, math.inf, self._check)
             except KilledWorker:
                 raise WorkerLost from None
             finally:
@@ -91,6 +116,53 @@ class Connection:
     def close(self) -> None:
         with suppress(Exception):
             self._client.close(timeout=CONNECT_S)
+
+    def _poll(self) -> dict[str, float]:
+        """Return for how many seconds each of the scheduler's workers has been seen to send no heartbeat."""
+        with self._guard, self._reaching():
+            if time.monotonic() - self._polled_at >= POLL_S / 2:
+                beats = self._client.run_on_scheduler(_last_heartbeats, callback_timeout=ANSWER_S)
+                # A long gap between polls may be a pause of this client or of the scheduler.
+                watched_s = min(time.monotonic() - self._polled_at, 2 * POLL_S)
+                self._silences = {
+                    worker: self._silences[worker] + watched_s if self._heartbeats.get(worker) == beat else 0
+                    for worker, beat in beats.items()
+                }
+                self._heartbeats, self._polled_at = beats, time.monotonic()
+            return self._silences
+
+    def _from_each(self, workers: list[str], send: Callable[[str], Awaitable[Any]]) -> dict[str, Any]:
+        """Send each worker a request of its own, so that a frozen one does not hold up the others."""
+
+        async def answer_of(worker: str) -> Any:
+            answer = (await send(worker)).get(worker, WorkerLost())
+            return WorkerLost("can't be reached") if isinstance(answer, OSError) else answer
+
+        answers: dict[str, Any] = {}
+        with self._reaching():
+            loop, deadline = self._client.loop.asyncio_loop, time.monotonic() + ANSWER_S
+            futures = {each: asyncio.run_coroutine_threadsafe(answer_of(each), loop) for each in workers}
+            for worker, future in futures.items():
+                try:
+                    # A run that is stopping still has to ask its workers to clean up.
+                    answers[worker] = self._result(future, worker, deadline, lambda: None)
+                except (WorkerLost, Unavailable) as error:
+                    answers[worker] = error
+                    future.cancel()
+        return answers
+
+    def _result(self, future: Any, worker: str, deadline: float, check: Callable[[], None]) -> Any:
+        """Wait for a worker's answer for as long as it lives, or until `deadline`."""
+        while True:
+            with suppress(TimeoutError, asyncio.TimeoutError, concurrent.futures.TimeoutError):
+                return future.result(timeout=POLL_S)
+            check()
+            if worker not in self._poll():
+                raise WorkerLost
+            if worker in self.frozen():
+                raise WorkerFrozen(f"has not answered for {FROZEN_S:g} s")
+            if time.monotonic() > deadline:
+                raise Unavailable(f"it did not answer a question within {ANSWER_S:g} s")
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -105,6 +177,10 @@ class Connection:
             if self._client.status != "running":
                 raise lost from None
             raise
+
+
+def _last_heartbeats(dask_scheduler: Any) -> dict[str, float]:
+    return {address: worker.last_seen for address, worker in dask_scheduler.workers.items()}
 
 
 def _connect(address: Address) -> Any:

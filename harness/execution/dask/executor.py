@@ -7,13 +7,15 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from harness.domain.job import Job, Outcome
 from harness.domain.machines import machine_key
-from harness.errors import Unavailable
-from harness.execution.dask.cluster import Cluster, Node
+from harness.domain.results import Failure
+from harness.errors import DeviceUnavailable, Unavailable
+from harness.execution.dask.cluster import Cluster, Node, by_reason
 from harness.execution.dask.connection import Connection, WorkerLost
 from harness.execution.dask.packed_spec import PackedSpec
 from harness.execution.dask.service import (
@@ -21,6 +23,7 @@ from harness.execution.dask.service import (
     JobResponse,
     MissingFiles,
     Request,
+    WorkerFault,
     close_service,
     serve,
 )
@@ -59,7 +62,7 @@ class WorkerClient:
             self._upload(node, {blob: files[blob] for blob in answer.blobs})
             answer = self._connection.call(node.address, serve, request)
         if isinstance(answer, MissingFiles):
-            raise Unavailable(f"the worker {node} can't keep the files that it is sent")
+            raise WorkerFault("it can't keep the files that it is sent")
         if isinstance(answer, Unavailable):
             raise answer
         sent.update(small)
@@ -100,8 +103,22 @@ MOST_LOSSES = 2
 """A job is given up after this many workers were lost, since it may be what kills them."""
 
 
+MOST_FAILURES = 3
+"""A failure that may be the environment's own, such as a broken build, is tried on this many workers."""
+
+Answer = TypeVar("Answer")
+
+
+class _NotRun(Unavailable):
+    """A job came back `unavailable`, as it does when the worker's disk or memory runs out."""
+
+    def __init__(self, outcome: Outcome, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.outcome, self.failure = outcome, failure
+
+
 class RemoteExecutor:
-    """Runs jobs on one worker, and moves to another if that one is lost."""
+    """Runs jobs on one worker. It moves to another if that one is lost, or fails where another succeeds."""
 
     def __init__(
         self,
@@ -109,59 +126,102 @@ class RemoteExecutor:
         packed: PackedSpec,
         files: dict[Blob, Path],
         find_node: Callable[[], Node],
+        find_another: Callable[[list[Node]], Node | None],
         cluster: Cluster,
         client: WorkerClient,
     ) -> None:
-        """Open the environment. `find_node` picks a worker, and raises Unavailable when none is left."""
+        """Open the environment.
+
+        `find_node` picks a worker, and raises Unavailable when none is left. `find_another` is given the
+        workers that have failed, and picks one more of their kind.
+        """
         self.framework = framework
         self._packed = packed
         self._files = files
         self._find_node = find_node
+        self._find_another = find_another
         self._cluster = cluster
         self._client = client
-        self._guard = threading.Lock()
+        self._opened: dict[Node, ExecutorInfo] = {}
         self._node: Node | None = None
-        self._is_idle = True
-        self._open_node()
+        self._in_use: set[Node] = set()
+        self._on_a_worker(lambda node: None, "opened this environment")
 
     def run(self, job: Job) -> Outcome:
-        lost: list[str] = []
         packed = PackedJob.of(job, packer := Packer())
-        while len(lost) < MOST_LOSSES:
-            node, self._is_idle = self._open_node(), False
-            try:
-                files = self._files | packer.sources
-                response = self._client.request(node, "run", self._packed, packed, files=files)
-                return self._client.download(node, response)
-            except WorkerLost:
-                self._cluster.mark_lost(node)
-                lost.append(str(node))
-        raise Unavailable(f"the workers {' and '.join(lost)} were both lost while they ran this cell")
+
+        def run_on(node: Node) -> Outcome:
+            files = self._files | packer.sources
+            response = self._client.request(node, "run", self._packed, packed, files=files)
+            outcome = self._client.download(node, response)
+            if (failure := outcome.failure) and failure.kind == "unavailable" and not failure.is_internal:
+                raise _NotRun(outcome, failure)
+            return outcome
+
+        try:
+            return self._on_a_worker(run_on, "ran this cell")
+        except _NotRun as error:
+            return replace(error.outcome, failure=error.failure)
 
     def time(self, job: Job) -> Outcome:
         return self.run(job)
 
     def stop_idle(self) -> None:
-        if self._node in self._cluster.nodes and self._node and not self._is_idle:
-            self._is_idle = True
-            with suppress(WorkerLost, Unavailable):
-                self._client.request(self._node, "stop_idle", self._packed)
+        in_use, self._in_use = self._in_use, set()
+        for node in filter(self._cluster.nodes.__contains__, list(in_use)):
+            try:
+                with suppress(Unavailable):
+                    self._client.request(node, "stop_idle", self._packed)
+            except WorkerLost as error:
+                self._cluster.mark_lost(node, error)
 
-    def _open_node(self) -> Node:
-        with self._guard:
-            losses = 0
-            while self._node is None or self._node not in self._cluster.nodes:
-                if losses == MOST_LOSSES:
-                    raise Unavailable("two workers were lost while they opened this environment")
-                node = self._find_node()
-                try:
-                    info: ExecutorInfo = self._client.request(node, "open", self._packed, files=self._files)
-                except WorkerLost:
-                    self._cluster.mark_lost(node)
-                    losses += 1
-                    continue
+    def _open_on(self, node: Node) -> ExecutorInfo:
+        if node not in self._opened:
+            self._opened[node] = self._client.request(node, "open", self._packed, files=self._files)
+        return self._opened[node]
+
+    def _on_a_worker(self, act: Callable[[Node], Answer], activity: str) -> Answer:
+        """Call `act` with the current worker, and then with others until one succeeds. Raise Unavailable."""
+        lost: list[str] = []
+        failed: dict[Node, Unavailable] = {}
+        while len(lost) < MOST_LOSSES:
+            if (node := self._next_node(failed)) is None:
+                raise _on_all(failed)
+            try:
+                info = self._open_on(node)
+                self._in_use.add(node)
+                answer = act(node)
+            except WorkerLost as error:
+                self._cluster.mark_lost(node, error)
+                lost.append(str(node))
+            except Unavailable as error:
+                failed[node] = error
+            else:
+                for other, fault in failed.items():
+                    self._cluster.mark_faulty(other, fault.cause, node)
                 self.package, self.version, self.info = info.package, info.version, info.info
-                self.host, self.fingerprint = info.host, info.fingerprint
+                self.host, self.fingerprint, self._node = info.host, info.fingerprint, node
                 self._cluster.machines.setdefault(machine_key(info.host), info.host)
-                self._node, self._is_idle = node, False
-            return self._node
+                return answer
+        raise Unavailable(f"the workers {' and '.join(lost)} were both lost while they {activity}")
+
+    def _next_node(self, failed: Mapping[Node, Unavailable]) -> Node | None:
+        if not failed:
+            return self._node if self._node and self._node in self._cluster.nodes else self._find_node()
+        unexplained = sum(not isinstance(each, WorkerFault) for each in failed.values())
+        return self._find_another(list(failed)) if unexplained < MOST_FAILURES else None
+
+
+def _on_all(failed: Mapping[Node, Unavailable]) -> Unavailable:
+    """Combine the failures of every worker that was tried into one error that names them."""
+    # The cell is recorded by the worker that got furthest, and a faulty worker says nothing of its device.
+    last = max(
+        failed.values(), key=lambda each: (isinstance(each, _NotRun), not isinstance(each, WorkerFault))
+    )
+    causes = {each.cause for each in failed.values()}
+    message = by_reason((node, each.cause) for node, each in failed.items())
+    if len(causes) == 1:
+        message = f"{last.cause} (on {' and '.join(map(str, failed))})"
+    if isinstance(last, _NotRun):
+        return _NotRun(last.outcome, last.failure.model_copy(update={"message": message}))
+    return (DeviceUnavailable if isinstance(last, DeviceUnavailable) else Unavailable)(message, last.log)

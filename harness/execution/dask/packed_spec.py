@@ -36,10 +36,9 @@ class PackedSpec:
             return path
 
         def dockerfile(path: Path) -> Path:
-            files = {name: path.parent / name for name in (path.name, *context_of(path))}
-            manifests[str(path)] = packer.manifest(
-                {name: each for name, each in files.items() if each.is_file()}
-            )
+            # The worker reads these two to list the context again, even if the context leaves them out.
+            read = [name for name in (path.name, ".dockerignore") if (path.parent / name).is_file()]
+            manifests[str(path)] = packer.tree(path.parent, sorted({*read, *context_of(path)}), read)
             return path
 
         def indexes(given: Indexes) -> Indexes:

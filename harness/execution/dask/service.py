@@ -31,6 +31,10 @@ ABANDONED_S = 600.0
 """A client that has been silent this long has died. If it comes back, it gets a new service."""
 
 
+class WorkerFault(Unavailable):
+    """The worker's own machine failed, as with a full disk. Another worker may well succeed."""
+
+
 @dataclass(frozen=True)
 class Request:
     """A call of the WorkerService method named `action`, with the files that it needs."""
@@ -151,7 +155,8 @@ def serve(request: Request) -> Any:
     except Unavailable as error:
         return error
     except (BadInput, OSError, Cancelled) as error:
-        return Unavailable(f"on the worker: {error or 'it was stopped'}")
+        cause = error.cause if isinstance(error, BadInput) else str(error)
+        return WorkerFault(cause or "the worker's service was stopped")
 
 
 async def close_service(client: str) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from harness.domain.job import Job
 from harness.envs.transport import placed_beside
@@ -35,6 +35,10 @@ class Manifest:
     """The listing of a folder: the name, the content and the permissions of each file."""
 
     files: tuple[tuple[str, Blob, int], ...]
+    folders: tuple[tuple[str, int], ...] = ()
+    """The name and the permissions of each subfolder, which may be empty."""
+    links: tuple[tuple[str, str], ...] = ()
+    """The name and the target of each symbolic link."""
 
 
 class Packer:
@@ -52,6 +56,30 @@ class Packer:
     def manifest(self, files: Mapping[str, Path]) -> Manifest:
         modes = {name: 0o755 if os.access(path, os.X_OK) else 0o644 for name, path in files.items()}
         return Manifest(tuple((name, self.blob(path, True), modes[name]) for name, path in files.items()))
+
+    def tree(self, top: Path, names: Iterable[str], followed: Container[str]) -> Manifest:
+        """List these entries of `top` as tar would, with their permissions, empty folders and links.
+
+        A link whose name is in `followed` is sent as the file that it points to.
+        """
+        modes = {name: os.stat(top / name, follow_symlinks=name in followed).st_mode for name in names}
+        return Manifest(
+            tuple(
+                (name, self.blob(top / name, True), S_IMODE(mode) | 0o400)
+                for name, mode in modes.items()
+                if S_ISREG(mode)
+            ),
+            # The worker must be able to fill each folder, and to remove it later.
+            tuple((name, S_IMODE(mode) | 0o700) for name, mode in modes.items() if S_ISDIR(mode)),
+            tuple((name, os.readlink(top / name)) for name, mode in modes.items() if S_ISLNK(mode)),
+        )
+
+
+def _holds(path: Path, blob: Blob) -> bool:
+    """Return whether a file has a blob's content. It is hashed again only if its size or time changes."""
+    if not path.is_file() or (status := path.stat()).st_size != blob.size:
+        return False
+    return _digest(path, status.st_size, status.st_mtime_ns) == blob.digest
 
 
 @lru_cache(maxsize=4096)
@@ -109,8 +137,7 @@ class BlobStore:
         return (self._lasting if blob.is_lasting else self._scratch) / blob.digest
 
     def lacks(self, blob: Blob) -> bool:
-        path = self.path_of(blob)
-        return not path.is_file() or path.stat().st_size != blob.size
+        return not _holds(self.path_of(blob), blob)
 
     def receive(self, blob: Blob, offset: int, data: bytes) -> None:
         """Store one chunk. The file takes its place only once it is whole and has the right hash."""
@@ -124,15 +151,25 @@ class BlobStore:
             draft.replace(self.path_of(blob))
 
     def folder_of(self, manifest: Manifest) -> Path:
-        """Lay a manifest out as a folder. It holds copies, so code that writes to them spoils nothing."""
+        """Lay a manifest out as a folder of copies, and restore any copy that has been changed since."""
         folder = self._lasting / f"folder-{hash_values(repr(manifest))[:32]}"
-        if not folder.exists():
-            (draft := self._scratch / uuid.uuid4().hex).mkdir()
-            for name, blob, mode in manifest.files:
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.path_of(blob), draft / name)
-                (draft / name).chmod(mode)
-            # This fails if another job got there first, with the same files.
-            with suppress(OSError):
-                draft.rename(folder)
+        folder.mkdir(exist_ok=True)
+        for name, mode in manifest.folders:
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            (folder / name).chmod(mode)
+        for name, blob, mode in manifest.files:
+            if not _holds(folder / name, blob):
+                shutil.copyfile(self.path_of(blob), draft := self._scratch / uuid.uuid4().hex)
+                draft.chmod(mode)
+                _move(draft, folder / name)
+        for name, target in manifest.links:
+            if not (folder / name).is_symlink():
+                (draft := self._scratch / uuid.uuid4().hex).symlink_to(target)
+                _move(draft, folder / name)
         return folder
+
+
+def _move(draft: Path, target: Path) -> None:
+    """Put a file in place in one step, since another job may be laying out the same folder."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(target)

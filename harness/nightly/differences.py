@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from harness.domain.changes import BUILD_KEY, PACKAGE_KEY_PREFIX, Difference
 from harness.domain.results import CellResult, Run
+from harness.envs.docker.memory_limit import describe_limit
 
 Facts = Mapping[str, str | None]
 
@@ -22,6 +23,12 @@ def software_of(cell: CellResult) -> Facts:
         }
         facts |= {PACKAGE_KEY_PREFIX + name: version for name, version in found.packages.items()}
     return facts
+
+
+def sandbox_facts(cell: CellResult) -> Facts:
+    """Return the limits that a cell's container had."""
+    limit = cell.environment.memory_limit_bytes if cell.environment else None
+    return {"memory limit": describe_limit(limit) if limit else None}
 
 
 def machine_facts(cell: CellResult, run: Run) -> Facts:
@@ -55,7 +62,7 @@ def differences(old: Facts, new: Facts, scope: str = "") -> Iterator[Difference]
 def between_cells(old: CellResult, old_run: Run, new: CellResult, new_run: Run) -> list[Difference]:
     """List everything that differed for two cells."""
     found = [
-        *(differences(software_of(old), software_of(new)) if old.environment and new.environment else ()),
+        *_between_environments(old, new),
         *differences(machine_facts(old, old_run), machine_facts(new, new_run)),
         *differences(case_facts(old.case, old_run), case_facts(new.case, new_run)),
     ]
@@ -75,7 +82,11 @@ def between_runs(pairs: list[tuple[CellResult, CellResult]], old_run: Run, new_r
         found |= dict.fromkeys(differences(machine_facts(old, old_run), machine_facts(new, new_run)))
         if old.case in old_run.header.cases and new.case in new_run.header.cases:
             found |= dict.fromkeys(differences(case_facts(old.case, old_run), case_facts(new.case, new_run)))
-        if old.environment and new.environment:
-            scope = f" in {new.block} {new.requested}"
-            found |= dict.fromkeys(differences(software_of(old), software_of(new), scope))
+        found |= dict.fromkeys(_between_environments(old, new, f" in {new.block} {new.requested}"))
     return list(found)
+
+
+def _between_environments(old: CellResult, new: CellResult, scope: str = "") -> Iterator[Difference]:
+    if old.environment and new.environment:
+        yield from differences(software_of(old), software_of(new), scope)
+        yield from differences(sandbox_facts(old), sandbox_facts(new), scope)

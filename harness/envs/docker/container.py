@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import platform
+import select
 import shutil
 import socket
 import tarfile
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from harness.domain.plan import Sandbox
 from harness.envs.docker.devices import REMEDIES, Passthrough, passthroughs
@@ -21,6 +22,8 @@ from harness.envs.processes import Processes
 from harness.errors import Unavailable
 
 SHARED_MEMORY = "1g"
+ANSWER_S = 30.0
+"""A container that can't run `echo` in this time is unresponsive."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class ContainerContext:
     engine: Engine
     processes: Processes
     scratch: Path
+    dead_ends: dict[str, tuple[float, str, str]] = field(default_factory=dict)
+    """For each registry or repository that gave no image: when to try it again, the cause and the log."""
 
 
 class SocketChannel:
@@ -95,6 +100,7 @@ class Container:
         groups: Sequence[str] = (),
     ) -> None:
         self._context = context
+        self.memory_bytes = sandbox.memory_bytes
         self._stdin: SocketChannel | None = None
         engine = self._engine = context.engine
         context.processes.check()
@@ -133,22 +139,31 @@ class Container:
             self.close()
             raise
 
-    def is_running(self) -> bool:
+    def status(self) -> str:
+        """Return the engine's word for the container's state, such as "running" or "paused"."""
         import docker.errors
 
         with self._engine.calling("look at a container"), suppress(docker.errors.NotFound):
-            return bool(self._engine.api.inspect_container(self.id)["State"]["Running"])
-        return False
+            if self.id:
+                return str(self._engine.api.inspect_container(self.id)["State"]["Status"])
+        return "removed"
 
-    def answers(self) -> bool:
-        """Return whether the container can still run a command. Raise Unavailable if the engine is gone.
+    def health(self) -> Literal["well", "frozen", "stopped"]:
+        """Find out whether the container can still run a command. Raise Unavailable if the engine is gone.
 
-        The engine may report a dying container as running, so its word is not enough.
+        The engine may report a dying or a frozen container as running, so its word is not enough.
         """
-        with suppress(Unavailable):
-            return self.ask(["echo", "alive"]) == "alive"
-        self.is_running()
-        return False
+        with suppress(Unavailable), closing(self.start(["echo", "alive"], {})) as channel:
+            received = b""
+            while b"alive" not in received:
+                if not select.select([channel], [], [], ANSWER_S)[0]:
+                    return "frozen"
+                if not (chunk := channel.receive()):
+                    break
+                received += chunk
+            else:
+                return "well"
+        return "frozen" if self.status() == "paused" else "stopped"
 
     def ask(self, command: Sequence[str]) -> str:
         """Run a command and return what it prints, or an empty string if it fails."""

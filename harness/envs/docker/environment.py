@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from harness.domain.plan import ContainerSpec, DockerfileImage, GivenImage, WheelImage
 from harness.domain.results import Gpu, HostInfo
@@ -101,12 +102,14 @@ class ContainerEnvironment(Environment):
             return release.package, release.version
         return release_held(info, self._framework, self._spec.version, self.label)
 
-    def provenance(self) -> dict[str, str | None]:
+    def provenance(self) -> dict[str, Any]:
         return {
             "image": self._image.reference,
             "image_digest": self._image.digest,
             "container": self._worker_container.container.id[:12],
             "resolved_as_of": self._image.labels.get(AS_OF_LABEL) or None,
+            "memory_limit_bytes": self._sandbox.memory_bytes,
+            "python_command": self._python,
         }
 
     def machine(self, local: HostInfo) -> HostInfo:
@@ -140,6 +143,8 @@ class ContainerEnvironment(Environment):
         )
         if via_entrypoint and re.fullmatch(r"/\S*python[\d.]*", python := via_entrypoint.splitlines()[-1]):
             return [*entrypoint, python]
+        if starved := self._worker_container.memory_limit.explain(None):
+            raise Unavailable(f"Python could not start in {self.label}: {starved}")
         if self._spec.python:
             raise Unavailable(
                 f"{self.label} has no Python at {self._spec.python} that has {self._framework.module}"

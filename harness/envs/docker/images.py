@@ -28,6 +28,16 @@ Say = Callable[[str], None]
 Event = dict[str, Any]
 LOG_LINES = 60
 
+PULL_REMEDY = "Check its name, and `docker login` or `docker load` it."
+# An engine reports a failed pull only as text. These are the words of Go's network errors, and of registries.
+UNREACHABLE = re.compile(
+    r"dial tcp|proxyconnect|no such host|Client\.Timeout|handshake timeout|deadline exceeded|x509:"
+    r"|pinging container registry|/v2/\"?: "
+)
+NO_REPOSITORY = re.compile(r"repository does not exist|name unknown|no basic auth credentials")
+RETRY_AFTER_S = 120.0
+"""A registry that could not be reached, or a repository that it lacks, is left alone for this long."""
+
 
 @dataclass(frozen=True)
 class Image:
@@ -124,29 +134,46 @@ def pull(docker_context: ContainerContext, reference: str, say: Say, afresh: boo
 
 
 def _pull(docker_context: ContainerContext, reference: str, say: Say) -> Event:
+    """Pull an image, unless a recent pull showed that nothing can be had from its registry or repository."""
+    import docker.auth
+    import docker.utils
+
+    repository, dead_ends = docker.utils.parse_repository_tag(reference)[0], docker_context.dead_ends
+    with docker_context.engine.calling(f"pull {reference}"):
+        registry = docker.auth.resolve_repository_name(repository)[0]
+    missing = f"the image {reference} is not here, and can't be pulled"
+    for source in (registry, repository):
+        until, cause, log = dead_ends.get(source, (0.0, "", ""))
+        if time.monotonic() < until:
+            raise Unavailable(f"{missing}{cause}. {PULL_REMEDY}", log)
+    try:
+        _download(docker_context, reference, say)
+    except Unavailable as error:
+        until, cause = time.monotonic() + RETRY_AFTER_S, ""
+        if UNREACHABLE.search(error.cause):
+            cause = f", because {registry} can't be reached"
+            dead_ends[registry] = until, cause, error.cause
+        elif NO_REPOSITORY.search(error.cause):
+            dead_ends[repository] = until, cause, error.cause
+        raise Unavailable(f"{missing}{cause}. {PULL_REMEDY}", error.cause) from None
+    return _details_of(docker_context, reference)
+
+
+def _download(docker_context: ContainerContext, reference: str, say: Say) -> None:
     say(f"pulling {reference}")
     started = time.monotonic()
     layers: dict[str, bool] = {}
-    try:
-        for event in _events(
-            docker_context,
-            "pull it",
-            lambda: docker_context.engine.api.pull(reference, stream=True, decode=True),
-        ):
-            status = event.get("status", "")
-            if "error" in event:
-                raise Unavailable(without_credentials(event["error"]))
-            if status in ("Pulling fs layer", "Already exists", "Pull complete"):
-                layers[event["id"]] = status != "Pulling fs layer"
-            if status == "Pull complete":
-                say(f"pulling {reference}: {sum(layers.values())} of {len(layers)} layers")
-    except Unavailable as error:
-        remedy = "Check its name, and `docker login` or `docker load` it."
-        raise Unavailable(
-            f"the image {reference} is not here, and can't be pulled. {remedy}", error.cause
-        ) from None
+    for event in _events(
+        docker_context, "pull it", lambda: docker_context.engine.api.pull(reference, stream=True, decode=True)
+    ):
+        status = event.get("status", "")
+        if "error" in event:
+            raise Unavailable(without_credentials(event["error"]))
+        if status in ("Pulling fs layer", "Already exists", "Pull complete"):
+            layers[event["id"]] = status != "Pulling fs layer"
+        if status == "Pull complete":
+            say(f"pulling {reference}: {sum(layers.values())} of {len(layers)} layers")
     LOG.info("pulled the image %s in %.2f s", reference, time.monotonic() - started)
-    return _details_of(docker_context, reference)
 
 
 def build(docker_context: ContainerContext, tag: str, label: str, say: Say, **options: Any) -> Event:

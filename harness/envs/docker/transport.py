@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.domain.results import Failure
 from harness.envs.docker.container import Container, SocketChannel
+from harness.envs.docker.memory_limit import MemoryLimit, describe_limit
 from harness.envs.transport import WORKER_FOLDER, placed_beside
 from harness.errors import Unavailable
 from harness.files import hash_values
 from harness.frameworks.base import adapter_file
+from harness.log import LOG
 from harness.worker import protocol
 
 HOME = "infermatrix"
@@ -19,7 +22,10 @@ JOBS = f"{HOME}-jobs"
 
 
 class WorkerContainer:
-    """A container that holds the worker's code and the files placed so far. It is replaced if it dies."""
+    """A container that holds the worker's code and the files placed so far.
+
+    It is replaced if it dies, is paused or stops answering.
+    """
 
     def __init__(self, open_container: Callable[[], Container]) -> None:
         self._open = open_container
@@ -28,9 +34,9 @@ class WorkerContainer:
         self.container = self._open_with_worker()
 
     def ensure_running(self) -> Container:
-        """Return the container, after replacing it with a new one if it has stopped."""
+        """Return the container, after replacing it with a new one unless it is running."""
         with self._guard:
-            if not self.container.is_running():
+            if self.container.status() != "running":
                 self.container.close()
                 self.container, self._placed = self._open_with_worker(), set()
         return self.container
@@ -47,6 +53,7 @@ class WorkerContainer:
 
     def _open_with_worker(self) -> Container:
         container = self._open()
+        self.memory_limit = MemoryLimit(container)
         sources = WORKER_FOLDER.rglob("*.py")
         container.put({f"{HOME}/worker/{path.relative_to(WORKER_FOLDER)}": path for path in sources})
         return container
@@ -96,12 +103,25 @@ class ContainerTransport:
         return f"/{inside}"
 
     def fetch_folder(self, folder: Path) -> None:
-        """Copy a job's folder back. If the container was stopped from outside, raise Unavailable."""
+        """Copy a job's folder back. If the container was stopped before the job ended, raise Unavailable.
+
+        A frozen container is removed, so that the job can run again in a new one.
+        """
+        container = self.worker_container.container
         try:
-            self.worker_container.container.get(f"/{JOBS}/{folder.name}", folder)
+            container.get(f"/{JOBS}/{folder.name}", folder)
         except Unavailable:
-            if self.worker_container.container.is_running():
+            if container.status() == "running":
                 raise
-        has_ended = (folder / protocol.EXIT).exists() or (folder / protocol.WORKER_INFO).exists()
-        if not has_ended and not self.worker_container.container.answers():
-            raise Unavailable("its container was stopped from outside")
+        if (folder / protocol.EXIT).exists() or (folder / protocol.WORKER_INFO).exists():
+            return
+        if (health := container.health()) == "frozen":
+            LOG.warning("the container %s is paused or does not answer, and is replaced", container.id[:12])
+            container.close()
+        elif health == "stopped":
+            limit = container.memory_bytes
+            or_limit = f", or by its memory limit (`memory: {describe_limit(limit)}`)" if limit else ""
+            raise Unavailable(f"its container was stopped from outside{or_limit}")
+
+    def limit_reached(self, failure: Failure) -> str | None:
+        return self.worker_container.memory_limit.explain(failure)

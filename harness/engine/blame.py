@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -16,7 +16,7 @@ from harness.engine.judging import OutcomeJudge
 from harness.engine.voters import Voters
 from harness.execution.base import Executor
 from harness.judge.verdict import verdict_on
-from harness.judge.vote import Vote, agree, count_votes, listed
+from harness.judge.vote import Vote, agree, listed
 
 PLAINLY_WRONG = {"missing", "nan", "all-zeros", "constant", "ignores-input"}
 """An output with one of these symptoms is wrong even if only one other runtime says so."""
@@ -69,14 +69,18 @@ class ModelDoubts:
         if checked.result.status != "mismatch" or case.model.format.reference != "vote" or not is_given:
             return checked
         unaided = replace(case, expected={}, is_another_format=False, second_inputs=None)
+        # A folder of test data always has a few mismatches, and must not wait for other releases to install.
+        votes_to_come = self._voters.independent(unaided, may_install=not case.spec.is_found)
         polls = self._polls.setdefault(cell.case, {})
-        poll = polls.setdefault((case.model.path, *case.inputs.values()), Poll(self._voters, unaided))
-        votes = poll.unanimous_against(reference, wrong, case)
+        poll = polls.setdefault((case.model.path, *case.inputs.values()), Poll(votes_to_come))
+
+        def sides_with_cell(vote: Vote) -> bool:
+            own = Reference(vote.voter, vote.outputs)
+            verdict = self._judge.judge(checked.outcome, unaided, own, executor, cell.settings)
+            return {output.status for output in verdict.outputs if output.name in wrong} == {"pass"}
+
+        votes = poll.unanimous_against(reference, wrong, case, sides_with_cell)
         if len(votes) < 2:
-            return checked
-        voted = count_votes(votes, wrong, unaided)
-        verdict = self._judge.judge(checked.outcome, unaided, voted, executor, cell.settings)
-        if {output.status for output in verdict.outputs if output.name in wrong} != {"pass"}:
             return checked
         right, culprit = "the expected values", "the model or the expected values are"
         if not set(wrong) <= case.expected.keys():
@@ -91,13 +95,15 @@ class ModelDoubts:
 class Poll:
     """The votes on one input set. Each is taken once, and only when an answer depends on it."""
 
-    def __init__(self, voters: Voters, case: Case) -> None:
-        self._votes = voters.independent(case)
+    def __init__(self, votes: Iterator[Vote]) -> None:
+        self._votes = votes
         self._taken: list[Vote] = []
         self._guard = threading.Lock()
 
-    def unanimous_against(self, reference: Reference, names: list[str], case: Case) -> list[Vote]:
-        """Return the votes on these outputs if they agree and all differ from the reference, or else none.
+    def unanimous_against(
+        self, reference: Reference, names: list[str], case: Case, sides_with_cell: Callable[[Vote], bool]
+    ) -> list[Vote]:
+        """Return the votes on these outputs if all agree with the cell against the reference, or else none.
 
         The evaluator is asked first. It bears the reference out for most real bugs, so nothing is installed.
         """
@@ -109,7 +115,10 @@ class Poll:
                         return []
                     if against and not agree(name, against[0].outputs, vote.outputs, case):
                         return []
-                against += [vote] if vote.outputs.keys() >= set(names) else []
+                if vote.outputs.keys() >= set(names):
+                    if not against and not sides_with_cell(vote):
+                        return []
+                    against.append(vote)
         return against
 
     def _take(self) -> Iterator[Vote]:

@@ -46,6 +46,9 @@ class Voters:
             for release in list(newest.values())[::-1][:minors]:
                 companions = framework.companions(release, cpu)
                 yield VirtualEnvSpec(framework.name, release, indexes, None, companions)
+        yield from self._own_environments(framework)
+
+    def _own_environments(self, framework: Framework) -> Iterator[EnvironmentSpec]:
         cells = [
             cell
             for cell in self._plan.cells
@@ -54,11 +57,15 @@ class Voters:
         cells.sort(key=lambda cell: versions.sort_key(cell.version), reverse=True)
         yield from dict.fromkeys(cell.environment for cell in cells)
 
-    def independent(self, case: Case) -> Iterator[Vote]:
-        """Yield the vote of ONNX's evaluator, and then that of each voting framework, as they are needed."""
+    def independent(self, case: Case, may_install: bool = True) -> Iterator[Vote]:
+        """Yield the vote of ONNX's evaluator, and then that of each voting framework, as they are needed.
+
+        Without `may_install`, only the matrix's own releases are asked.
+        """
         yield evaluator_vote(case, self._backend)
         for framework in voting_frameworks(case.model.format):
-            yield self.newest(framework, case)
+            specs = self.environments(framework) if may_install else self._own_environments(framework)
+            yield next(self.each(framework, specs, case))
 
     def newest(self, framework: Framework, case: Case, purpose: Purpose = "repeat") -> Vote:
         """Return the vote of the framework's newest release that can be installed."""

@@ -43,15 +43,16 @@ def test_a_segfault_and_a_hang_each_cost_one_cell(project):
 
 
 @pytest.mark.parametrize("victim", ["cell", "worker"])
-def test_a_kill_as_for_lack_of_memory_costs_one_cell(project, victim):
+def test_a_cell_that_is_killed_twice_is_unavailable_and_costs_no_other(project, victim):
     project.matrix({"big": endless(project.folder), "fine": smoke_case()}, ORT)
     host = project.start("run", "--format", "json", "--no-timing")
-    cell = wait_until(lambda: looping_cell(host))
-    (cell if victim == "cell" else cell.parent()).kill()
+    for _ in range(2):
+        cell = wait_until(lambda: looping_cell(host))
+        (cell if victim == "cell" else cell.parent()).kill()
+        wait_until(lambda cell=cell: is_gone(cell))
     killed, after = project.finish(host).cells
-    assert (killed["status"], killed["stage"], after["status"]) == ("crash", "infer", "pass")
-    assert "out of memory" in killed["message"]
-    assert is_gone(cell)
+    assert (killed["status"], killed["stage"], after["status"]) == ("unavailable", "infer", "pass")
+    assert "ended it with SIGKILL" in killed["message"]
     again = project.start("run", "--resume", "--no-timing")
     assert wait_until(lambda: looping_cell(again))
 

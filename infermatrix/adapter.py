@@ -7,6 +7,7 @@ under the same name, so this file serves editors, type checkers and an adapter's
 from harness.worker.adapter import (
     Adapter,
     DeviceMissing,
+    FrameworkError,
     SetupError,
     Tensors,
     Unsupported,
@@ -19,6 +20,7 @@ from harness.worker.adapter import (
 __all__ = [
     "Adapter",
     "DeviceMissing",
+    "FrameworkError",
     "SetupError",
     "Tensors",
     "Unsupported",

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.domain.results import Failure
 from harness.envs.machine_faults import cause_of_error
 from harness.envs.processes import Processes
 from harness.envs.transport import WORKER_FOLDER
@@ -83,3 +84,6 @@ class LocalTransport:
 
     def fetch_folder(self, folder: Path) -> None:
         pass
+
+    def limit_reached(self, failure: Failure) -> str | None:
+        return None

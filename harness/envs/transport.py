@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from harness.domain.results import Failure
 from harness.worker import protocol
 
 WORKER_FOLDER = Path(protocol.__file__).parent
@@ -60,6 +61,9 @@ class Transport(Protocol):
 
     def fetch_folder(self, folder: Path) -> None:
         """Bring back what the worker wrote in a folder that was sent."""
+
+    def limit_reached(self, failure: Failure) -> str | None:
+        """Say which limit that the matrix set caused a failure, or return None if none did."""
 
 
 def placed_beside(path: Path, model: Path) -> str:

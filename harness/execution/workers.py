@@ -15,6 +15,7 @@ from typing import Any
 
 from harness.domain.case import special_types
 from harness.domain.job import Job, Outcome
+from harness.domain.results import Failure
 from harness.envs.machine_faults import cause_of_error
 from harness.envs.processes import Processes
 from harness.envs.transport import Channel, Transport, WorkerInfo
@@ -85,12 +86,19 @@ class Worker:
         with _writing_scratch():
             self._transport.fetch_folder(folder)
         if lost is not None:
-            return lost_outcome(folder, lost, self._import_log), False
+            return self._naming_limit(lost_outcome(folder, lost, self._import_log)), False
         ending = protocol.read_json(str(folder), protocol.EXIT)
         self._has_hung = "timed_out" in ending
-        outcome = read_outcome(folder, ending, job, self._import_log)
+        outcome = self._naming_limit(read_outcome(folder, ending, job, self._import_log))
         is_sensitive = outcome.failure is not None or job.purpose == "time"
         return outcome, is_sensitive and ending.get("frozen_s", 0) > PAUSE_S
+
+    def _naming_limit(self, outcome: Outcome) -> Outcome:
+        """Return the outcome, as `unavailable` if a limit that the matrix set caused its failure."""
+        if outcome.failure is None or not (cause := self._transport.limit_reached(outcome.failure)):
+            return outcome
+        failure = Failure(kind="unavailable", stage=outcome.failure.stage, message=cause)
+        return replace(outcome, failure=failure, is_machine_fault=True)
 
     def _new_folder(self) -> Path:
         folder = self._scratch / uuid.uuid4().hex
@@ -116,7 +124,11 @@ class Worker:
         info = lost or protocol.read_json(str(folder), protocol.WORKER_INFO)
         if lost is not None or "error" in info:
             self.close()
-            raise import_failure(folder, info, self._import_log)
+            error = import_failure(folder, info, self._import_log)
+            limit = self._transport.limit_reached(
+                Failure(kind="unavailable", stage="import", message=error.cause)
+            )
+            raise MachineFault(limit, error.log) if limit else error
         elapsed = time.monotonic() - started
         LOG.info("started a worker that imported %s in %.2f s", info["module_file"], elapsed)
         return WorkerInfo(**info)

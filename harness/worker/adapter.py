@@ -30,6 +30,10 @@ class Unsupported(Exception):
         self.lack = lack
 
 
+class FrameworkError(Exception):
+    """The framework reported a failure without raising, as by a status. The cell is an `error`."""
+
+
 class SetupError(Exception):
     """The job failed for a reason that is not the release's fault. The cell is `unavailable`."""
 

@@ -8,6 +8,8 @@ import re
 import sys
 from types import TracebackType
 
+from .adapter import FrameworkError
+
 WORKER_FOLDER = os.path.dirname(os.path.realpath(__file__))
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 CALLERS_OF_USER_CODE = ("script.py", "user_code.py", "torch_modules.py")
@@ -25,7 +27,7 @@ def own_mistake(error: BaseException, adapter_type: type) -> str | None:
     A framework's native code has no frames, so its errors seem to come from the adapter's line too. The
     type of the error and the instruction that raised it tell the two apart.
     """
-    if isinstance(error, (OSError, MemoryError)):
+    if isinstance(error, (FrameworkError, OSError, MemoryError)):
         return None
     entries, entry = [], error.__traceback__
     while entry is not None:

@@ -19,7 +19,7 @@ from harness.files import lock
 ADAPTER = """
 import ctypes, json, math, os, signal, subprocess, sys
 import numpy
-from infermatrix.adapter import Adapter
+from infermatrix.adapter import Adapter, FrameworkError
 
 toolz = {}
 exec(compile("def fail(): return {}['key']", "/elsewhere/toolz.py", "exec"), toolz)
@@ -79,6 +79,7 @@ def test_a_mistake_in_an_adapter_is_internal(run, code):
         ("math.sqrt(-1)", "exception"),
         ("toolz['fail']()", "exception"),
         ("raise RuntimeError('status 3') from Exception()", "exception"),
+        ("raise FrameworkError('status 3')", "exception"),
         ("bytearray(2**50)", "exception"),
         ("ctypes.string_at(0)", "signal"),
         ("os.abort()", "signal"),

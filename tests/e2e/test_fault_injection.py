@@ -16,11 +16,14 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+import jinja2
 import numpy as np
 import psutil
 import pytest
 from graphs import declared, node, save
 from project import Project, require, smoke_case, wait_until
+
+from harness.frameworks import FRAMEWORKS
 
 MIB = 2**20
 NEEDS_1200_MB = "import mmap; mmap.mmap(-1, 1200 * 2**20, mmap.MAP_PRIVATE)"
@@ -232,6 +235,20 @@ def test_a_framework_that_is_refused_its_threads_and_does_not_say_so(machine, cg
     assert machine.is_excused("no more threads or processes could be started")
 
 
+def test_a_real_release_that_asks_for_more_threads_than_ulimit_allows(real_machine, ort_python):
+    require(os.getuid() == 0 and shutil.which("setpriv"), "root and setpriv")
+    machine = real_machine
+    # The kernel does not hold root to the limit, so the worker becomes a user who has no other process.
+    user = f"setpriv --reuid {2**20 + os.getpid()} --inh-caps +dac_override --ambient-caps +dac_override"
+    machine.write("python", f'#!/bin/sh\nexec prlimit --nproc=$NPROC {user} {ort_python} "$@"').chmod(0o755)
+    block = {"interpreter": "./python", "configs": {"many": {"threads": 16}}}
+    machine.matrix({"m": {**smoke_case(), "timeout": 3}}, {"onnxruntime": block})
+    machine.variables["NPROC"] = str(20 + 2 * os.cpu_count())
+    assert machine.night()["status"] == "pass"
+    machine.variables["NPROC"] = "10"
+    assert machine.is_excused("whose limit is 10")
+
+
 @pytest.mark.parametrize(
     ("victim", "name"), [("worker", "SIGTERM"), ("worker", "SIGKILL"), ("job", "SIGINT"), ("job", "SIGHUP")]
 )
@@ -294,6 +311,14 @@ def test_an_opencv_that_is_only_a_shared_library_runs_and_so_does_its_reproducer
     cases = {"m": {"model": model, "inputs": "x.npy", "expected": "x.npy"}}
     project.matrix(cases, {"opencv": {"interpreter": str(python)}})
     assert project.run().statuses("case") == {"m": "pass"}
+
+    template = jinja2.Template((FRAMEWORKS["opencv"].folder / "repro.py.j2").read_text())
+    script = template.render(keys=[], device="cpu") + textwrap.dedent("""
+        import numpy as np
+        MODEL, OUTPUTS, x = "m.onnx", ["y"], np.load("x.npy")
+        np.testing.assert_array_equal(load(import_framework()[0], {})({"x": x})[0], x)
+        """)
+    subprocess.run([python, "-c", script], cwd=project.folder, env={"PYTHONPATH": str(bare)}, check=True)
 
 
 def test_requirements_that_break_the_import_are_named(project):

@@ -18,7 +18,8 @@ def check_file(path: Path, role: str) -> bytes:
     if not os.path.exists(path):
         siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
         match = closest(path.name, siblings, cutoff=0.75)
-        hint = f"Did you mean '{match}'?" if match else "A path in a matrix is relative to the matrix file."
+        rule = "A relative path starts from the current folder or, in a matrix, from the matrix file's."
+        hint = f"Did you mean '{match}'?" if match else rule
         raise BadInput(f"{role} {path} does not exist", hint)
     if not path.is_file():
         raise BadInput(f"{role} {path} is not a file", "Name the file itself.")

@@ -11,7 +11,7 @@ from harness.cases.containers import Fit, fit_container
 from harness.cases.formats.onnx import shape_conflict
 from harness.cases.tensors.common import UNNAMED, Untyped, Values
 from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
-from harness.domain.model_formats import ONNX, PADDLE_PDMODEL, PADDLE_PIR
+from harness.domain.model_formats import ONNX
 from harness.errors import BadInput, suggest
 from harness.worker.values import from_bfloat16, to_bfloat16
 
@@ -135,12 +135,7 @@ def fit_expected(
         in_order = {f"arr_{i}": names[i] if i < len(names) else f"output_{i}" for i in range(len(given))}
         return {in_order.get(name, name): tensor for name, tensor in given.items()}
     specs = {spec.name: spec for spec in model.outputs}
-    # Paddle invents output names when it saves a model, so its outputs are matched by position.
-    if (
-        model.format in (PADDLE_PDMODEL, PADDLE_PIR)
-        and len(given) == len(specs)
-        and not given.keys() & specs.keys()
-    ):
+    if not model.format.keeps_output_names and len(given) == len(specs) and not given.keys() & specs.keys():
         given = dict(zip(specs, given.values(), strict=True))
     given = _named(given, [spec for spec in model.outputs if spec.structure_of is None], source)
     if not given:

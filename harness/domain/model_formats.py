@@ -32,6 +32,8 @@ class ModelFormat:
     """Whether only PyTorch can load it, so that another framework has to convert it first."""
     adapter: str | None = None
     """The adapter that runs it in every framework's environment, in place of the framework's own."""
+    keeps_output_names: bool = True
+    """False if saving a model invents its output names. Expected values are then matched by position."""
     weight_suffixes: tuple[str, ...] = ()
     """The suffixes of the files that hold its weights, where they lie beside the model."""
 
@@ -48,9 +50,19 @@ ONNX = ModelFormat(
 )
 OPENVINO_IR = ModelFormat("ir", (".xml",), f"{_READERS}.openvino_ir:read_ir", weight_suffixes=(".bin",))
 PADDLE_PDMODEL = ModelFormat(
-    "pdmodel", (".pdmodel",), f"{_READERS}.paddle:read_pdmodel", weight_suffixes=(".pdiparams",)
+    "pdmodel",
+    (".pdmodel",),
+    f"{_READERS}.paddle:read_pdmodel",
+    weight_suffixes=(".pdiparams",),
+    keeps_output_names=False,
 )
-PADDLE_PIR = ModelFormat("pir", (".json",), f"{_READERS}.paddle:read_pir", weight_suffixes=(".pdiparams",))
+PADDLE_PIR = ModelFormat(
+    "pir",
+    (".json",),
+    f"{_READERS}.paddle:read_pir",
+    weight_suffixes=(".pdiparams",),
+    keeps_output_names=False,
+)
 TORCH_MODULE = ModelFormat("module", has_signature=False, reference="own-run", is_pytorch=True)
 TORCH_PROGRAM = ModelFormat(
     "program",

@@ -73,6 +73,11 @@ class AppliedTolerance(Record):
     rtol: float
     atol: float
     stray_factor: float = 1.0
+    limits: dict[str, float] = {}
+    """For an output that was held to the noise of rounding, the error figures beyond which it is wrong."""
+
+    def __hash__(self) -> int:
+        return hash((self.rtol, self.atol, self.stray_factor))
 
 
 class OutputResult(Record):
@@ -91,6 +96,8 @@ class OutputResult(Record):
     dtype: str | None = None
     wrong_elements: int | None = None
     max_abs_error: float | None = None
+    metrics: dict[str, float | None] | None = None
+    """For floats: `relative_error` and `cosine`, and where they apply, `top1_agreement` and `noise`."""
     region: str | None = None
     tolerance: AppliedTolerance | None = None
     comparison: str = "elementwise"
@@ -208,6 +215,15 @@ class CellResult(CellIdentity):
     environment: EnvironmentInfo | None = None
     key: str | None = None
     folder: str | None = None
+
+    def worst_metrics(self) -> dict[str, float]:
+        """Return the worst value of each metric over the outputs that have it."""
+        picks = {"relative_error": max, "cosine": min, "top1_agreement": min, "noise": max}
+        found = {
+            key: [v for each in self.outputs if (v := (each.metrics or {}).get(key)) is not None]
+            for key in picks
+        }
+        return {key: picks[key](values) for key, values in found.items() if values}
 
     @property
     def series(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.domain.case import Case
 from harness.domain.format_matching import in_format, model_for
 from harness.domain.job import Outcome, Purpose, job_for
-from harness.domain.plan import Cell
+from harness.domain.plan import Cell, UserTolerance
 from harness.domain.reference import Reference
 from harness.domain.results import CellResult
 from harness.engine import recording
@@ -116,6 +116,8 @@ def with_evidence(checked: Checked, log_name: str = "log.txt") -> tuple[CellResu
             files[f"reference-{position}.npy"] = right[output.name]
             precisions = (outcome.observation.precision, reference.precision)
             context = context_for(case, *precisions, output=output.name)
+            if output.tolerance is not None and output.tolerance.limits:
+                context = replace(context, user=UserTolerance(output.tolerance.rtol, output.tolerance.atol))
             drawn = draw_output(output.name, got, right, case, context, outcome.folder / str(position))
             files |= {path.name: path for path in drawn}
             outputs[position] = output.model_copy(update={"pictures": [path.name for path in drawn]})

@@ -18,9 +18,11 @@ from harness.engine.check import Checked, Subject
 from harness.errors import Unavailable
 from harness.investigate.failing_cell import WRONG_OUTPUTS, FailingCell
 from harness.investigate.investigation import Investigation
+from harness.judge.assessment import MOST_HUGE_ERROR
+from harness.judge.error_profile import huge_limit
 from harness.judge.tolerance import tolerance_for
 from harness.judge.verdict import context_for
-from harness.reproducer.contents import SCRIPT, ReproducerSpec, Runnable
+from harness.reproducer.contents import CHECK_OPTION, CHECKED_FAULT, SCRIPT, ReproducerSpec, Runnable
 
 FLAKY_TRIES = 8
 SCRIPT_SLACK_S = 120.0
@@ -33,6 +35,8 @@ class _Sample:
     precision: Precision
     files: dict[str, list[Path]]
     wrong: set[str]
+    limits: dict[str, dict[str, float]]
+    """The judge's limits for each output that it found wrong by the noise, or whose noise it measured."""
 
 
 def reproducer_spec(
@@ -51,7 +55,14 @@ def reproducer_spec(
             paths = filter(None, (variant.outputs.get(name) for variant in checked.outcome.variants))
             files[name] = [path.rename(folder / path.name) for path in paths]
         wrong = {output.name for output in checked.result.outputs if output.status in WRONG_OUTPUTS}
-        samples.append(_Sample(checked.outcome.observation.precision, files, wrong))
+        limits = {
+            each.name: each.tolerance.limits
+            for each in checked.result.outputs
+            if each.tolerance
+            and each.tolerance.limits
+            and (each.name in wrong or "noise" in (each.metrics or {}))
+        }
+        samples.append(_Sample(checked.outcome.observation.precision, files, wrong, limits))
 
     for cell in controls:
         investigation.check(cell, subject, inspect=keep)
@@ -61,11 +72,18 @@ def reproducer_spec(
         if any(each.wrong for each in samples[of_controls:]):
             break
     executor = investigation.backend.executor_for(failing.cell)
+    limits = {name: found for name in subject.reference.outputs if (found := _limits(name, subject, samples))}
     return ReproducerSpec(
         cell=failing.cell,
         case=subject.case,
         expected=subject.reference.outputs,
-        tolerances={name: _tolerance(name, subject, samples) for name in subject.reference.outputs},
+        tolerances={
+            name: (MOST_HUGE_ERROR, limits[name]["worst"])
+            if name in limits
+            else _tolerance(name, subject, samples)
+            for name in subject.reference.outputs
+        },
+        limits=limits,
         workaround=workaround.settings if workaround else None,
         environment=executor.info,
         package=executor.package,
@@ -73,6 +91,16 @@ def reproducer_spec(
         is_flaky=failing.is_flaky,
         error=failing.failure.message if failing.failure.status in ("error", "unsupported") else None,
     )
+
+
+def _limits(name: str, subject: Subject, samples: Sequence[_Sample]) -> dict[str, float]:
+    """Return the limits by which the judge found an output wrong, or else the widest that it passed."""
+    deciding = [each for each in samples if name in each.wrong] or samples
+    found = [each.limits[name] for each in deciding if {"rms", "worst"} <= set(each.limits.get(name, ()))]
+    if not found:
+        return {}
+    huge = huge_limit(open_tensor(subject.reference.outputs[name]))
+    return {**max(found, key=lambda limits: limits["rms"]), "huge": huge}
 
 
 def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple[float, float]:
@@ -92,8 +120,8 @@ def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple
             errors = np.abs(actual.reshape(expected.shape) - wide) - rtol * np.abs(wide)
         return float(np.max(errors, where=np.isfinite(errors), initial=0.0))
 
-    # A uniform shift inside a wide band fails the judge, and shows only at a smaller rtol.
-    for rtol in (usual.rtol, usual.rtol / 8):
+    # A comparison by task may fail an output that is inside a wide band, which then shows only with no rtol.
+    for rtol in (usual.rtol, 0.0):
         needed = [
             (name in each.wrong, max((excess(p, rtol) for p in each.files[name]), default=0.0))
             for each in samples
@@ -101,7 +129,7 @@ def _tolerance(name: str, subject: Subject, samples: Sequence[_Sample]) -> tuple
         right = max((each for is_wrong, each in needed if not is_wrong and each < math.inf), default=0.0)
         wrong = min((each for is_wrong, each in needed if is_wrong and each > 0), default=math.inf)
         atol = max(usual.atol * usual.stray_factor, usual.noise, 2 * right)
-        if wrong < math.inf or not any(is_wrong for is_wrong, _ in needed) or not usual.is_coarse:
+        if wrong < math.inf or not any(is_wrong for is_wrong, _ in needed):
             return rtol, atol if atol < wrong / 2 or right >= wrong else (right + wrong) / 2
     return usual.rtol, usual.atol * usual.stray_factor
 
@@ -127,8 +155,12 @@ def check_script(
         investigation.progress.say(f"running {' '.join(job.program)} on {version}")
         try:
             executor = investigation.backend.executor_for(cell)
-            outcome = executor.run(job)
+            outcome = executor.run(replace(job, program=(*job.program, CHECK_OPTION)))
             version, status = executor.version, outcome.exit_status
+            if status == 1:
+                cause = outcome.log.strip().rpartition("\n")[2]
+                investigation.progress.warn(f"{SCRIPT} itself failed on {version}: {cause}")
+            status = 1 if status == CHECKED_FAULT else None if status == 1 else status
             outcome.discard()
         except Unavailable as error:
             investigation.progress.warn(f"{SCRIPT} could not be run on {version}: {error.cause}")

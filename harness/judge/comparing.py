@@ -12,12 +12,14 @@ from harness.domain.plan import UserTolerance
 from harness.domain.results import Observation, OutputResult
 from harness.domain.sources import Comparison, Method, comparison_for
 from harness.domain.symptoms import Symptom
+from harness.judge.metrics import metrics_of
 from harness.judge.output import PLAIN_API, explained_by, is_padded, judge_output
 from harness.judge.symptoms import NON_FINITE, blocks, value_symptoms
 from harness.judge.tasks.common import CannotTell, Task
 from harness.judge.tasks.detections import compare_detections
 from harness.judge.tasks.keypoints import compare_keypoints
 from harness.judge.tasks.masks import compare_masks
+from harness.judge.tasks.rounded import held_to_noise
 from harness.judge.tasks.text import compare_text
 from harness.judge.tasks.vectors import compare_cosine, compare_top_k
 from harness.judge.tolerance import Context
@@ -42,12 +44,17 @@ def compare_output(
     comparisons: Mapping[str, Comparison],
     context: Context,
     api: Observation = PLAIN_API,
+    view: Callable[[Tensor], Tensor] = lambda tensor: tensor,
 ) -> OutputResult:
-    """Return the verdict on the output `name`, which both `actual` and `expected` must have."""
+    """Return the verdict on the output `name`, which both `actual` and `expected` must have.
+
+    `view` picks the part of each tensor that is judged.
+    """
     lead, comparison = comparison_for(name, comparisons)
     members = [lead, *comparison.partners]
     got, right = (
-        {each: open_tensor(p) for each in members if (p := side.get(each))} for side in (actual, expected)
+        {each: view(open_tensor(p)) for each in members if (p := side.get(each))}
+        for side in (actual, expected)
     )
     is_misplaced = lead not in comparisons and right[name].dtype.kind not in KINDS.get(
         comparison.method, "biuf"
@@ -60,6 +67,8 @@ def compare_output(
             got[each] = got[each].reshape(right[each].shape)
     facts: dict[str, Any] = {"name": name, "shape": list(got[name].shape), "dtype": got[name].dtype.name}
     facts["comparison"] = comparison.method
+    if got[name].shape == right[name].shape and right[name].dtype.kind == got[name].dtype.kind == "f":
+        facts["metrics"] = metrics_of(name, got[name], right[name], comparison.method == "top-k")
     try:
         explanation, symptoms = _fault(name, Task(lead, comparison, got, right, context), members)
     except CannotTell as error:
@@ -94,7 +103,7 @@ def _fault(name: str, task: Task, members: list[str]) -> tuple[dict[str, Any] | 
     if "all-zeros" in symptoms and not right[name].any():
         symptoms.remove("all-zeros")
     try:
-        words = TASKS[method](task) if right[task.lead].size or method in ANY_LENGTH else None
+        words = held_to_noise(TASKS[method], task) if right[task.lead].size or method in ANY_LENGTH else None
     except CannotTell:
         # An output that is all one value is wrong even if the method has nothing to match.
         if not {"all-zeros", "constant"} & set(symptoms):

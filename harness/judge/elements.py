@@ -13,17 +13,18 @@ from harness.judge.symptoms import blocks
 from harness.judge.tolerance import CHUNK, Tolerance, measure
 
 STRAY_SHARE = 0.01
-MIN_FOR_MEDIAN = 32
 
 
 @dataclass(frozen=True)
 class Difference:
     """The result of comparing two tensors. `wrong` marks the elements that are outside the tolerance."""
 
-    verdict: Literal["agrees", "differs", "near-zero", "maybe-rounding"]
+    verdict: Literal["agrees", "differs", "near-zero"]
     wrong: NDArray[np.bool_]
     max_abs_error: float | None
     """The largest error among the elements that are finite in both tensors."""
+    non_finite: int = 0
+    """The number of places where only one tensor has a NaN or an infinity."""
 
 
 @dataclass
@@ -32,10 +33,8 @@ class _Tally:
 
     non_finite: int = 0
     past_stray: int = 0
-    past_quarter: int = 0
     max_error: float = 0.0
     max_wrong_error: float = 0.0
-    squared_relative: float = 0.0
 
 
 def compare_exactly(actual: Tensor, expected: Tensor) -> Difference:
@@ -61,7 +60,7 @@ def compare_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Di
             wrong[part] = _compare_chunk(flat_actual[part], flat_expected[part], tolerance, atol, tally)
     verdict = _verdict(int(wrong.sum()), tally, expected, tolerance)
     max_error = min(tally.max_error, float(np.finfo(np.float64).max))
-    return Difference(verdict, wrong.reshape(expected.shape), max_error)
+    return Difference(verdict, wrong.reshape(expected.shape), max_error, tally.non_finite)
 
 
 def _compare_chunk(
@@ -80,25 +79,18 @@ def _compare_chunk(
     tally.past_stray += int((error > tolerance.rtol * size + tolerance.stray_factor * atol).sum())
     tally.max_error = max(tally.max_error, float(error.max()))
     tally.max_wrong_error = max(tally.max_wrong_error, float(error.max(where=outside, initial=0)))
-    if tolerance.is_coarse:
-        own_scale = tolerance.scale * atol / (tolerance.atol or 1)
-        tally.past_quarter += int((error > allowed / 4).sum())
-        tally.squared_relative += float(np.square(error / (size + own_scale + atol)).sum())
     wrong: NDArray[np.bool_] = outside | unmatched
     return wrong
 
 
 def _verdict(
     wrong: int, tally: _Tally, expected: Tensor, tolerance: Tolerance
-) -> Literal["agrees", "differs", "near-zero", "maybe-rounding"]:
+) -> Literal["agrees", "differs", "near-zero"]:
     if tally.non_finite:
         return "differs"
-    # A wide tolerance is meant for a few large rounding errors. Most elements must be well inside it.
-    is_shifted = expected.size >= MIN_FOR_MEDIAN and tally.past_quarter > expected.size / 2
-    if not is_shifted and not tally.past_stray and wrong <= max(1, STRAY_SHARE * expected.size):
+    if not tally.past_stray and wrong <= max(1, STRAY_SHARE * expected.size):
         return "agrees"
-    if not is_shifted and tally.max_wrong_error <= tolerance.noise:
+    if tally.max_wrong_error <= tolerance.noise:
         largest = measure(expected)[1]
         return "agrees" if largest == 0 or largest > 100 * tolerance.noise else "near-zero"
-    spread = (tally.squared_relative / expected.size) ** 0.5
-    return "maybe-rounding" if tolerance.is_coarse and spread < min(1.5 * tolerance.rtol, 0.15) else "differs"
+    return "differs"

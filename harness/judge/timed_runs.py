@@ -9,8 +9,8 @@ from harness.judge.verdict import Verdict, verdict_on
 def revise_verdict(first: CellResult, timed: Verdict, failure: Failure | None) -> Verdict | None:
     """Return a new verdict if the timing process disagrees with the first check, or else None."""
     if failure is not None:
-        # A kill or a timeout may be the machine's fault, and not the release's.
-        is_release_fault = failure.kind in ("exception", "signal") and failure.signal != "SIGKILL"
+        # A timeout may be the machine's fault, and not the release's.
+        is_release_fault = failure.kind in ("exception", "signal")
         if first.status != "pass" or not is_release_fault:
             return None
         message = f"right in one process, and in the next: {failure.message}"

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from harness.domain.case import Tensor
 from harness.domain.plan import UserTolerance
+from harness.domain.probes import Probes
 from harness.domain.status import Precision, coarsest
 
 SHALLOW_NODES, DEEP_NODES = 8, 400
 MIN_IN_SLICE = 4
 SAMPLE_SIZE = 1 << 18
 CHUNK = 1 << 17
+LEAST_FOR_SPREAD = 16
+WIDEST_OFFSET = 4.0
+"""Values may lie this many deviations from zero before the tolerance stops growing with their size."""
+LEAST_SHARE = 0.1
+"""A long sum loses accuracy in proportion to its size, so the tolerance keeps at least this share."""
 
 
 @dataclass(frozen=True)
 class Band:
-    """The default tolerances at one precision.
+    """The default elementwise tolerances at one precision.
 
+    Below f32 they only complete a user's `tolerance`, and say which scores are near ties.
     Each pair holds the value for a shallow graph, and the value for a deep one, where rounding accumulates.
     """
 
@@ -48,6 +56,12 @@ class Context:
     node_count: int = 1
     input_scale: float = 1.0
     user: UserTolerance | None = None
+    probes: Callable[[], Probes | None] | None = None
+    """Measures the noise of rounding, which takes several jobs. Without it, the usual noise is assumed."""
+
+    @property
+    def has_user_tolerance(self) -> bool:
+        return self.user is not None and (self.user.rtol, self.user.atol) != (None, None)
 
 
 @dataclass(frozen=True)
@@ -56,12 +70,9 @@ class Tolerance:
 
     rtol: float
     atol: float
-    scale: float = 0.0
     stray_factor: float = 1.0
     """One element in a hundred may use this many times `atol`."""
     noise: float = 0.0
-    is_coarse: bool = False
-    """True for a deep graph below f32, where the tolerance is wide and a few errors are large."""
     slices: tuple[tuple[int, Tensor], ...] = ()
     """For each axis on which some slices are small: its stride, and each index's share of `atol`."""
 
@@ -77,9 +88,12 @@ def depth_of(node_count: int) -> float:
     return math.log(nodes / SHALLOW_NODES) / math.log(DEEP_NODES / SHALLOW_NODES)
 
 
-def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
-    """Return the user's tolerance, or else the default for this tensor, precision and depth."""
-    band = BANDS[coarsest(context.precision, "f16" if expected.dtype == np.float16 else "f32")]
+def tolerance_for(expected: Tensor, context: Context, precision: Precision | None = None) -> Tolerance:
+    """Return the user's tolerance, or else the default for this tensor, precision and depth.
+
+    `precision` replaces the one that the context and the tensor's type imply.
+    """
+    band = BANDS[precision or coarsest(context.precision, "f16" if expected.dtype == np.float16 else "f32")]
     depth = depth_of(context.node_count)
 
     def at_depth(pair: tuple[float, float]) -> float:
@@ -88,17 +102,28 @@ def tolerance_for(expected: Tensor, context: Context) -> Tolerance:
     scale, largest = measure(expected)
     rtol = at_depth(band.rtol)
     atol = max(at_depth(band.share_of_scale) * scale, band.noise * min(largest, 1.0))
-    if (user := context.user) is not None and (user.rtol, user.atol) != (None, None):
+    if (user := context.user) is not None and context.has_user_tolerance:
         return Tolerance(rtol if user.rtol is None else user.rtol, atol if user.atol is None else user.atol)
+    share = _share_of_band(expected) if band is BANDS["f32"] else 1.0
     return Tolerance(
-        rtol,
-        atol,
-        scale=scale,
+        rtol * share,
+        max(atol * share, band.noise * min(largest, 1.0)),
         stray_factor=at_depth(band.stray_factor),
         noise=band.noise * min(context.input_scale, 1.0),
-        is_coarse=band is not BANDS["f32"] and depth > 0.3,
         slices=_small_slices(expected, scale),
     )
+
+
+def _share_of_band(expected: Tensor) -> float:
+    """Return the factor that narrows the tolerance for values that lie close together, far from zero."""
+    if expected.size < LEAST_FOR_SPREAD or expected.dtype.kind != "f":
+        return 1.0
+    # Whole rows are sampled, because each row of logits has an offset of its own.
+    width = expected.shape[-1] if expected.shape[-1] >= LEAST_FOR_SPREAD else expected.size
+    rows = expected.reshape(-1, width)[:: max(1, expected.size // CHUNK), :CHUNK].astype(np.float64)
+    with np.errstate(all="ignore"):
+        share = float(WIDEST_OFFSET * np.sqrt(rows.var(axis=1).mean() / np.square(rows).mean()))
+    return max(share, LEAST_SHARE) if 0 < share < 1 else 1.0
 
 
 def _small_slices(expected: Tensor, scale: float) -> tuple[tuple[int, Tensor], ...]:

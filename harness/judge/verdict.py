@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import filecmp
-import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.domain.case import Case, TensorSpec, open_tensor
+from harness.domain.case import Case, Tensor, TensorSpec, open_tensor
 from harness.domain.job import Outcome, Outputs
 from harness.domain.plan import UserTolerance
+from harness.domain.probes import Probes
 from harness.domain.reference import Reference
 from harness.domain.results import Failure, OutputResult
-from harness.domain.sources import EVERY_OUTPUT
+from harness.domain.sources import EVERY_OUTPUT, comparison_for
 from harness.domain.status import Lack, Precision, Status, coarsest
 from harness.domain.symptoms import specific_symptoms
 from harness.frameworks.base import Framework
 from harness.judge.comparing import compare_output
 from harness.judge.near_ties import explain_ties
-from harness.judge.rounding import RoundingProbe, with_probe
+from harness.judge.padding import attention_masks, describe_padding, kept_positions
+from harness.judge.quantised import looks_requantised
 from harness.judge.structures import explain_structures
 from harness.judge.tolerance import Context
 
@@ -32,10 +34,6 @@ FAILURE_STATUSES: dict[str, Status] = {
 NOT_A_TENSOR, NO_REFERENCE = (
     "is not a tensor of a type that numpy supports",
     "has no reference to trust",
-)
-# These errors are the machine's fault. The smoke test can miss them, since only some models provoke them.
-MACHINE_FAULTS = re.compile(
-    r"Failed to construct locale|cannot open shared object file|No space left on device|Too many open files"
 )
 
 
@@ -57,6 +55,19 @@ class Verdict:
         return list(dict.fromkeys(symptom for output in self.outputs for symptom in output.symptoms))
 
 
+@dataclass(frozen=True)
+class NoiseSource:
+    """Two measurements, each of which is made only if a verdict needs it. Either may give None."""
+
+    rounding: Callable[[], Probes | None] = lambda: None
+    """How far apart healthy runs lie."""
+    quantisation: Callable[[], Probes | None] = lambda: None
+    """How far the model lies from what it was before it was quantised."""
+
+
+UNMEASURED = NoiseSource()
+
+
 def context_for(case: Case, *precisions: Precision, output: str | None = None) -> Context:
     """Return what the tolerance of `output` depends on. With no `output`, use the coarsest of them all."""
     own = [spec.precision for spec in case.model.outputs if output in (None, spec.name)]
@@ -72,8 +83,6 @@ def context_for(case: Case, *precisions: Precision, output: str | None = None) -
 
 def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool = False) -> Verdict:
     """Return the verdict on a job that gave no outputs. Only a fault of the release counts as a failure."""
-    if failure.kind == "exception" and MACHINE_FAULTS.search(failure.message):
-        return Verdict("unavailable", failure.stage, failure.message)
     lack = failure.lack or (framework.lack_in(failure.message) if failure.kind == "exception" else None)
     if lack is not None:
         return Verdict("unsupported", failure.stage, failure.message, lack)
@@ -88,9 +97,9 @@ def judge_cell(
     case: Case,
     reference: Reference,
     framework: Framework,
-    probe: RoundingProbe | None = None,
+    noise: NoiseSource = UNMEASURED,
 ) -> Verdict:
-    """Return the verdict on a cell. A `probe` helps to tell rounding from a fault below f32."""
+    """Return the verdict on a cell. `noise` helps to tell rounding from a fault below f32."""
     if outcome.failure is not None:
         if reference.code_in_doubt and outcome.failure.kind == "exception":
             advice = "the module fails in every PyTorch tried, so check it and its inputs"
@@ -101,7 +110,7 @@ def judge_cell(
     # A model that is Python code declares no outputs, so they are known only after it has run.
     names = reference.outputs or outcome.variants[0].outputs
     specs = case.model.outputs or [TensorSpec(name, None, None) for name in names]
-    judged = [_OutputJudge(spec, outcome, case, reference, probe).judge() for spec in specs]
+    judged = [_OutputJudge(spec, outcome, case, reference, noise).judge() for spec in specs]
     outputs = explain_structures([output for output, _ in judged], specs, outcome, reference.outputs)
     if outcome.observation.placement == "none":
         return Verdict("fallback", message="it ran on the CPU, not on the device asked for", outputs=outputs)
@@ -139,6 +148,14 @@ def verdict_on(outputs: list[OutputResult], evidence: dict[str, Path]) -> Verdic
     return Verdict("pass", outputs=outputs)
 
 
+def _is_off_in_values(result: OutputResult) -> bool:
+    return result.status != "pass" and set(result.symptoms) <= {"values", "region"}
+
+
+def _without_noise(result: OutputResult) -> dict[str, float | None]:
+    return {key: value for key, value in (result.metrics or {}).items() if key != "noise"}
+
+
 @dataclass(frozen=True)
 class _OutputJudge:
     """Judges one output over all the runs of a cell."""
@@ -147,7 +164,7 @@ class _OutputJudge:
     outcome: Outcome
     case: Case
     reference: Reference
-    probe: RoundingProbe | None
+    noise: NoiseSource
 
     def judge(self) -> tuple[OutputResult, Path | None]:
         """Return the output's result, and the file of the run that the result describes."""
@@ -177,25 +194,81 @@ class _OutputJudge:
             return OutputResult(name=name, status="unjudged", detail=NOT_A_TENSOR, reason="not-a-tensor")
         if expected is None:
             return OutputResult(name=name, status="unjudged", detail=NO_REFERENCE, reason="no-reference")
-        ran_at = self.outcome.observation.precision
-        result = self._compare(outputs, self.reference.outputs, ran_at)
-        precision = context_for(self.case, ran_at, output=name).precision
-        plain, shaken = (
-            (self.probe.plain.get(name), self.probe.shaken.get(name)) if self.probe else (None, None)
-        )
-        if result.status == "pass" or precision == "f32" or not plain or result.max_abs_error is None:
-            return result
-        if self._compare({name: plain}, self.reference.outputs, "f32").status != "pass":
-            return result
-        return with_probe(result, actual, plain, shaken, precision)
+        result = self._compare(outputs, self.reference.outputs, self.noise.rounding)
+        is_foreign = name in self.case.expected or self.case.is_another_format
+        if _is_off_in_values(result) and is_foreign and result.metrics and not self._has_given_limit():
+            return self._allowing_quantisation(result, outputs, expected)
+        return result
 
-    def _compare(self, actual: Outputs, expected: Outputs, ran_at: Precision) -> OutputResult:
-        name, api = self.spec.name, self.outcome.observation
-        context = context_for(self.case, ran_at, self.reference.precision, output=name)
+    def _compare(
+        self, actual: Outputs, expected: Outputs, probes: Callable[[], Probes | None]
+    ) -> OutputResult:
+        """Compare the output, and if it is off, look again without the positions that are only padding."""
+        name, api, compare = self.spec.name, self.outcome.observation, self.case.spec.compare
+        context = replace(self._context(), probes=probes)
         # Code has no signature, so its expected values could not be cast to the right type.
         if name in self.case.expected and not self.case.model.outputs:
             api = api.model_copy(update={"keeps_dtypes": False})
-        return compare_output(name, actual, expected, self.case.spec.compare, context, api)
+        result = compare_output(name, actual, expected, compare, context, api)
+        comparison = comparison_for(name, compare)[1]
+        if not _is_off_in_values(result) or comparison.partners or comparison.axis in (0, 1):
+            return result
+        if (kept := kept_positions(attention_masks(self.case), tuple(result.shape or ()))) is None:
+            return result
+
+        def view(tensor: Tensor) -> Tensor:
+            return tensor[kept][None] if tensor.shape[:2] == kept.shape else tensor
+
+        context = replace(context, probes=lambda: (found := probes()) and replace(found, view=view))
+        rest = compare_output(name, actual, expected, compare, context, api, view)
+        where = f"the positions that the attention mask leaves out, {describe_padding(kept)}"
+        if rest.status == "mismatch" or rest.status == result.status:
+            return result
+        if context.precision == "f32" or self._has_given_limit():
+            only = f"{result.detail}, but only in {where}" if rest.status == "pass" else result.detail
+            return result.model_copy(update={"detail": only})
+        detail = f"differs only in {where}" if rest.status == "pass" else rest.detail
+        return rest.model_copy(update={"detail": detail, "shape": result.shape, "metrics": result.metrics})
+
+    def _allowing_quantisation(self, result: OutputResult, outputs: Outputs, expected: Path) -> OutputResult:
+        """Revise a result if the expected values are those of the model before it was quantised.
+
+        A trusted run must then be within the quantisation's error of them, and the cell must agree with it.
+        """
+        name, probes = self.spec.name, self.noise.quantisation()
+        if probes is None or not looks_requantised(name, open_tensor(expected), probes):
+            return result
+        coarse = replace(self, reference=replace(self.reference, precision="int8"))
+        trusted = coarse._compare(probes.plain, self.reference.outputs, lambda: probes)
+        own = self._compare(outputs, probes.plain, self.noise.rounding)
+        if trusted.status == "mismatch" or (own.status, result.status) == ("mismatch", "mismatch"):
+            return result
+        if own.status == trusted.status == "pass":
+            detail = (
+                "agrees with a trusted run, and differs from the expected values as quantisation explains"
+            )
+        elif own.status == "pass":
+            detail = f"agrees with a trusted run of this quantised model, which {trusted.detail}"
+        else:
+            detail = f"{own.detail}, beside a trusted run of this quantised model"
+        status = "pass" if own.status == trusted.status == "pass" else "unjudged"
+        cleared: dict[str, object] = {"symptoms": [], "region": None, "wrong_elements": own.wrong_elements}
+        measured = {
+            "metrics": {**(trusted.metrics or {}), **_without_noise(result)},
+            "tolerance": trusted.tolerance,
+        }
+        return result.model_copy(update={"status": status, "detail": detail, **cleared, **measured})
+
+    def _context(self) -> Context:
+        ran_at = (self.outcome.observation.precision, self.reference.precision)
+        return context_for(self.case, *ran_at, output=self.spec.name)
+
+    def _has_given_limit(self) -> bool:
+        """Return whether the user set a limit for this output, which is then applied as written."""
+        each = comparison_for(self.spec.name, self.case.spec.compare)[1]
+        limits = (each.rtol, each.atol, each.min, each.iou, each.score_tolerance, each.distance)
+        uses_tolerance = each.method in ("elementwise", "top-k") and self._context().has_user_tolerance
+        return uses_tolerance or any(limit is not None for limit in limits)
 
     def _ignores_input(self, result: OutputResult) -> bool:
         """Return whether the output stayed bit for bit the same for a second input, when it should not."""
@@ -210,7 +283,7 @@ class _OutputJudge:
                 self.case.varied_inputs
             )
             return result.status == "mismatch" and was_varied
-        context = context_for(self.case, outcome.observation.precision, self.reference.precision, output=name)
+        context = self._context()
         change = compare_output(name, self.reference.outputs, self.reference.second_outputs, {}, context)
         # An argmax can change on a near tie, so an unchanged integer output fails only if it is also wrong.
         is_float = open_tensor(right_second).dtype.kind == "f"

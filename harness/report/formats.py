@@ -28,6 +28,7 @@ CELL_COLUMNS: dict[str, str] = {
     "speed": "string",
     "speed_ratio": "float64",
     **dict.fromkeys(("driver", "machine"), "string"),
+    **dict.fromkeys(("relative_error", "cosine", "top1_agreement", "noise"), "float64"),
 }
 
 
@@ -112,7 +113,7 @@ def cell_row(cell: CellResult) -> dict[str, Any]:
     latency = cell.latency.model_dump(exclude={"host"}) if cell.latency else {}
     if cell.latency and (speed := cell.latency.versus_previous):
         latency |= {"speed": speed.verdict, "speed_ratio": speed.ratio}
-    values = {**vars(cell), **latency, "symptoms": " ".join(cell.symptoms)}
+    values = {**vars(cell), **latency, **cell.worst_metrics(), "symptoms": " ".join(cell.symptoms)}
     return {column: values.get(column) for column in CELL_COLUMNS}
 
 

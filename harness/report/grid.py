@@ -116,7 +116,15 @@ def _describe(cell: CellResult, row_version: str, status_text: StatusText, remar
     if cell.latency is not None:
         words += f"  {milliseconds(cell.latency.median_ms)} / {milliseconds(cell.latency.p90_ms)} ms"
     marks = [*_marks(cell, row_version), *_speed_marks(cell.latency), *map(one_line, filter(None, remarks))]
-    return f"{words}  ({', '.join(marks)})" if marks else words
+    words = f"{words}  ({', '.join(marks)})" if marks else words
+    return "  ".join(filter(None, [words, _figures(cell)]))
+
+
+def _figures(cell: CellResult) -> str:
+    """Return the worst output's error, cosine and top-1 agreement, for a cell that ran below f32."""
+    metrics = cell.worst_metrics() if cell.precision not in (None, "f32") else {}
+    forms = {"relative_error": "error {:.2g}", "cosine": "cosine {:.4f}", "top1_agreement": "top-1 {:.0%}"}
+    return ", ".join(form.format(metrics[key]) for key, form in forms.items() if key in metrics)
 
 
 def _marks(cell: CellResult, row_version: str) -> list[str]:

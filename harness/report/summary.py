@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness import versions
 from harness.domain.results import CellResult, Run
 from harness.domain.status import FAILURES, STATUSES, UNTESTABLE, Status
-from harness.report.findings import across_machines, fixed_known_sentences
+from harness.report.findings import across_machines, doubts, fixed_known_sentences, internal_errors
 from harness.report.grid import Grid
 from harness.report.machine_labels import MachineLabels
 from harness.report.pivot import pivot
@@ -88,6 +88,8 @@ def summarise(run: Run) -> tuple[list[Grid], list[str]]:
         )
     return [grid for grid in grids if grid.rows], [
         *sentences,
+        *doubts(run.cells),
+        *internal_errors(run.cells),
         *across_machines(run, labels),
         *fixed_known_sentences(run),
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.domain.case import Case
@@ -20,6 +20,8 @@ DOCKERFILE = "Dockerfile"
 CODE, LOADER = "code", "loader"
 """These two folders hold the user's own code, and the modules that load it."""
 LEAST_RUNS = 3
+CHECK_OPTION, CHECKED_FAULT = "--check", 86
+"""With this option the script gives this status for the fault, since Python gives 1 for a broken script."""
 
 
 def every_file() -> list[str]:
@@ -59,6 +61,8 @@ class ReproducerSpec:
     is_flaky: bool
     error: str | None
     """The exception's message, if the fault is an exception."""
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For each output that is held to the noise of rounding, the error figures beyond which it is wrong."""
 
     @property
     def python(self) -> str:

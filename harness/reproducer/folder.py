@@ -14,6 +14,7 @@ from harness.domain.results import HostInfo
 from harness.error_signature import LEAST_SHARED, words_of
 from harness.errors import BadInput, Location
 from harness.frameworks import FRAMEWORKS
+from harness.judge.error_profile import SHORTEST_ROW
 from harness.reproducer import contents
 from harness.reproducer.contents import ReproducerSpec, Runnable
 from harness.reproducer.dockerfile import dockerfile_text
@@ -95,6 +96,15 @@ def _script(spec: ReproducerSpec, path: str, redactor: Redactor, rename: Callabl
             rename(name): tuple(float(f"{each:.3g}") for each in pair)
             for name, pair in spec.tolerances.items()
         },
+        limits={
+            rename(name): {
+                key: int(v) if key in ("axis", "index") else float(f"{v:.3g}") for key, v in each.items()
+            }
+            for name, each in spec.limits.items()
+        },
+        shortest_row=SHORTEST_ROW,
+        check_option=contents.CHECK_OPTION,
+        checked_fault=contents.CHECKED_FAULT,
         error_words=" ".join(sorted(words_of(redactor.text(spec.error or "")) - {"USER"})),
         least_shared=LEAST_SHARED,
         processes=spec.processes,

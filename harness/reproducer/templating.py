@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import pprint
 from typing import Any
 
@@ -17,7 +18,20 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-TEMPLATES.filters["literal"] = lambda value: pprint.pformat(value, width=100, sort_dicts=False)
+
+
+class _LiteralPrinter(pprint.PrettyPrinter):
+    """Prints values as Python source. The plain names `inf` and `nan` would be undefined in a script."""
+
+    def format(self, value: object, *rest: Any) -> tuple[str, bool, bool]:
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')", True, False
+        return super().format(value, *rest)
+
+
+TEMPLATES.filters["literal"] = _LiteralPrinter(width=100, sort_dicts=False).pformat
+# This makes text safe inside a string or a docstring that is written with double quotes.
+TEMPLATES.filters["quoted"] = lambda text: str(text).encode("unicode_escape").decode().replace('"', r"\"")
 
 
 def fill(template: str, **values: Any) -> str:

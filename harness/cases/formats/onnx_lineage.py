@@ -13,6 +13,8 @@ HALF_TYPES: dict[int, Precision] = {proto.TensorProto.FLOAT16: "f16", proto.Tens
 # either way, and each later node spreads the difference.
 MANY_QUANTISERS = 4
 QUANTISED: frozenset[Precision] = frozenset(["int8"])
+# A MatMulNBits node with one of these values of `accuracy_level` lets the runtime compute at this precision.
+ACCURACY_LEVELS: dict[int, Precision] = {2: "f16", 3: "bf16", 4: "int8"}
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
         own = _half_precisions(types)
         if is_quantised and any(map(is_quantiser, inner)):
             own |= QUANTISED
+        own |= {ACCURACY_LEVELS[level] for level in map(_accuracy_level, inner) if level in ACCURACY_LEVELS}
         lineage = Lineage(
             frozenset().union(*(parent.inputs for parent in parents)),
             own.union(*(parent.precisions for parent in parents)),
@@ -87,4 +90,15 @@ def _half_precisions(types: Iterable[int]) -> frozenset[Precision]:
 
 def is_quantiser(node: proto.NodeProto) -> bool:
     """Return whether a node rounds its output to a quantised type."""
-    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))
+    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm", "QAttention"))
+
+
+def quantises_blocks(node: proto.NodeProto) -> bool:
+    """Return whether a node lets the runtime quantise each block of its input to int8."""
+    return ACCURACY_LEVELS.get(_accuracy_level(node)) == "int8"
+
+
+def _accuracy_level(node: proto.NodeProto) -> int:
+    if node.op_type != "MatMulNBits":
+        return 0
+    return next((each.i for each in node.attribute if each.name == "accuracy_level"), 0)

@@ -27,6 +27,8 @@ class Task:
     actual: Mapping[str, Tensor]
     expected: Mapping[str, Tensor]
     context: Context
+    leeway: float = 1.0
+    """How far each default goes from its value at f32 (0) to its value at the context's precision (1)."""
 
     @property
     def pair(self) -> tuple[Tensor, Tensor]:
@@ -37,7 +39,8 @@ class Task:
         """Return `given`, or else the default for the precision, from those for f32, TF32, f16, bf16 and
         int8.
         """
-        return by_precision[PRECISIONS.index(self.context.precision)] if given is None else given
+        widest = by_precision[PRECISIONS.index(self.context.precision)]
+        return by_precision[0] + self.leeway * (widest - by_precision[0]) if given is None else given
 
     def rows(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield batches of actual and expected vectors, taken along the comparison's axis."""

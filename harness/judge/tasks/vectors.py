@@ -6,25 +6,32 @@ import numpy as np
 
 from harness.domain.case import Tensor
 from harness.judge.tasks.common import CannotTell, Task
-from harness.judge.tolerance import tolerance_for
+from harness.judge.tolerance import LEAST_FOR_SPREAD, tolerance_for
 
 NOISE = 1e-6
+LEAST_COSINE = 0.9999
+FLATTEST = 1e-6
 
 
 def compare_cosine(task: Task) -> str | None:
     """Describe the vectors that point in another direction, or return None if none does."""
     if task.pair[1].dtype.kind not in "fiu":
         raise CannotTell("holds no vectors")
-    least = task.default(task.comparison.min, (0.9999, 0.999, 0.999, 0.99, 0.95))
-    cosines = np.concatenate([_cosines(actual, expected) for actual, expected in task.rows()])
+    is_default = task.comparison.min is None
+    least = LEAST_COSINE if task.comparison.min is None else task.comparison.min
+    cosines = np.concatenate([_cosines(actual, expected, is_default) for actual, expected in task.rows()])
     low = int((cosines < least - 1e-12).sum())
     if not low:
         return None
     return f"has a cosine below {least:g} in {low} of {cosines.size} vectors, down to {cosines.min():.6g}"
 
 
-def _cosines(actual: Tensor, expected: Tensor) -> Tensor:
-    """Return the cosine of each pair of rows over their finite elements. The others were checked earlier."""
+def _cosines(actual: Tensor, expected: Tensor, discounts_offset: bool) -> Tensor:
+    """Return the cosine of each pair of rows over their finite elements. The others were checked earlier.
+
+    Any two rows with the same large mean point the same way. With `discounts_offset`, the angle between them
+    is measured against the part of the reference that varies.
+    """
     first, second = (
         np.where(np.isfinite(expected), each, 0).astype(np.float64) for each in (actual, expected)
     )
@@ -32,6 +39,10 @@ def _cosines(actual: Tensor, expected: Tensor) -> Tensor:
     # A vector of rounding noise has no direction, and matches a reference of zeros.
     both_zero = (np.abs(first).max(axis=1) <= NOISE) & ~second.any(axis=1)
     cosines = (first * second).sum(axis=1) / np.where(lengths > 0, lengths, 1)
+    if discounts_offset and second.shape[1] >= LEAST_FOR_SPREAD:
+        squares = np.square(second).mean(axis=1)
+        varying = np.maximum(second.var(axis=1), squares * FLATTEST)
+        cosines = np.maximum(1 - (1 - cosines) * squares / np.where(varying > 0, varying, 1), -1)
     return np.asarray(np.where(lengths > 0, cosines, both_zero))
 
 
@@ -43,7 +54,7 @@ def compare_top_k(task: Task) -> str | None:
     if task.pair[1].dtype.kind not in "fiu":
         raise CannotTell("holds neither scores nor indices")
     is_scores = task.pair[1].dtype.kind == "f"
-    tolerance = tolerance_for(task.pair[1], task.context)
+    tolerance = tolerance_for(task.pair[1], task.context, None if task.context.has_user_tolerance else "f32")
     k, wrong, total, example = task.comparison.k, 0, 0, ""
     for actual, expected in task.rows():
         if is_scores:

@@ -111,7 +111,8 @@ def test_a_column_of_scores_is_not_judged_at_the_scale_of_the_boxes(precision, n
 def test_a_deep_graph_at_low_precision_admits_doubt_but_not_zeros_or_garbage():
     deep = {"precision": "bf16", "node_count": 1500}
     assert judge(X + NOISE * 0.02, X, **deep).status == "pass"
-    assert judge(X * 1.1, X, **deep).status == "unjudged"
+    assert judge(X + NOISE * 0.1, X, **deep).status == "unjudged"
+    assert judge(X * 1.1, X, **deep).detail.startswith("is scaled by 1.1")
     assert judge(changed(X, np.s_[0, 0], 0), X, **deep).status == "mismatch"
     assert judge(X + NOISE, X, **deep).status == "mismatch"
 

@@ -41,7 +41,9 @@ function rerunPart(cell) {
 }
 
 function outputBlock(cell, output, isOpen) {
-  const { tolerance } = output;
+  const { tolerance, metrics } = output;
+  const isByNoise = Object.keys(tolerance?.limits ?? {}).length > 0;
+  const limits = isByNoise ? "held to the noise of rounding" : tolerance && [`rtol ${tolerance.rtol}`, `atol ${tolerance.atol}`];
   const pictures = output.pictures.filter((name) => Object.hasOwn(cell.pictures, name));
   const details = [
     pictures.map((name) =>
@@ -53,8 +55,12 @@ function outputBlock(cell, output, isOpen) {
       ["Symptoms", commas(output.symptoms)],
       ["Wrong values", output.wrong_elements],
       ["Largest error", output.max_abs_error],
+      ["Relative error", metrics?.relative_error?.toPrecision(2)],
+      ["Measured noise", metrics?.noise?.toPrecision(2)],
+      ["Cosine", metrics?.cosine?.toFixed(6)],
+      ["Top-1 agreement", isGiven(metrics?.top1_agreement) && `${+(100 * metrics.top1_agreement).toFixed(1)}%`],
       ["Region", output.region],
-      ["Comparison", commas(output.comparison, tolerance && [`rtol ${tolerance.rtol}`, `atol ${tolerance.atol}`])],
+      ["Comparison", commas(output.comparison, limits)],
       ["Stray factor", tolerance?.stray_factor !== 1 && tolerance?.stray_factor],
     ]),
   ];
@@ -162,6 +168,7 @@ function panelContents(cell) {
     html("header", {}, html("div", {}, title, quiet(seriesWords(cell))), close),
     html("p", { class: `verdict ${tone(cell)}` }, sign(cell.status), commas(statusWords(cell), cell.signal, cell.known && "known")),
     preformatted(cell.message),
+    cell.doubt && html("p", {}, `In doubt: ${cell.doubt}`),
     cell.known_reason && html("p", {}, `Known: ${cell.known_reason}`),
     cell.warnings.map((warning) => html("p", {}, `Warning: ${warning}`)),
     part(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.cases.formats.onnx_lineage import is_quantised
 from harness.domain.case import Case, Tensor, open_tensor
 from harness.domain.job import Job, Outputs, job_for
 from harness.domain.model_formats import ONNX
@@ -50,31 +51,15 @@ class Prober:
 
     def dither_graph(self, case: Case, ran_at: Precision) -> Probes | None:
         """Run an ONNX model with every rounding dithered. Return None if no trusted runtime can."""
-        from harness.cases.formats.onnx_dither import write_dithered
-
         with log_duration("measured the noise of %s at %s", case.spec.name, ran_at):
-            runs = self._run_rewritten(
-                case,
-                lambda path: write_dithered(case.model.path, path, UNIT_ROUNDOFF.get(ran_at, 0.0)),
-                [(draw, TIPPING_STEPS) for draw in range(2 * JOBS)],
-            )
+            runs = self._run_dithered(case, range(2 * JOBS), TIPPING_STEPS, UNIT_ROUNDOFF.get(ran_at, 0.0))
         return Probes(runs[0], runs[1:]) if runs else None
 
     def requantise(self, case: Case) -> Probes | None:
         """Measure how far an ONNX model's quantisation moved its outputs, or return None if it has none."""
-        from harness.cases.formats.onnx_dither import is_quantised, write_dithered
-
-        if not is_quantised(case.model.path):
-            return None
-        runs = self._run_rewritten(
-            case, lambda path: write_dithered(case.model.path, path, 0.0), [(0, 0)] * 2
-        )[:1]
+        runs = self._run_dithered(case, (0, 0), 0.0)[:1] if is_quantised(case.model.path) else []
         for seed in range(JOBS if runs else 0):
-            runs += self._run_rewritten(
-                case,
-                lambda path, seed=seed: write_dithered(case.model.path, path, 0.0, seed),  # type: ignore[misc]
-                [(2 * seed + 1, WHOLE_STEPS), (2 * seed + 2, WHOLE_STEPS)],
-            )
+            runs += self._run_dithered(case, (2 * seed + 1, 2 * seed + 2), WHOLE_STEPS, requantise=seed)
         return Probes(runs[0], runs[1:]) if runs[1:] else None
 
     def shake_inputs(
@@ -94,23 +79,28 @@ class Prober:
         shutil.rmtree(folder)
         return Probes(runs[0], runs[1:], covers_graph=False) if runs else None
 
-    def _run_rewritten(
-        self, case: Case, write: Callable[[Path], None], draws: list[tuple[int, float]]
+    def _run_dithered(
+        self,
+        case: Case,
+        draws: Sequence[int],
+        steps: float,
+        roundoff: float = 0.0,
+        requantise: int | None = None,
     ) -> list[Outputs]:
-        """Run the model that `write` makes, for each draw and its steps, in the first runtime that can."""
-        from harness.cases.formats.onnx_dither import DRAW, STEPS
+        """Run the model that `write_dithered` makes, once for each draw, in the first runtime that can."""
+        # Importing onnx takes longer than most small runs do.
+        from harness.cases.formats.onnx_dither import DRAW, REFUSALS, STEPS, write_dithered
 
         folder = self._new_folder()
         try:
-            write(path := folder / "model.onnx")
+            try:
+                write_dithered(case.model.path, path := folder / "model.onnx", roundoff, requantise)
+            except REFUSALS as error:
+                LOG.info("could not rewrite %s to measure its noise: %s", case.spec.name, error)
+                return []
             model = replace(case.model, path=path, weights=tuple(folder.glob("*.data")))
-            feeds = [
-                {
-                    **case.inputs,
-                    **_saved({DRAW: np.array(draw, "f4"), STEPS: np.array(steps, "f4")}, folder, str(n)),
-                }
-                for n, (draw, steps) in enumerate(draws)
-            ]
+            controls = ({DRAW: np.array(draw, "f4"), STEPS: np.array(steps, "f4")} for draw in draws)
+            feeds = [{**case.inputs, **_saved(each, folder, str(n))} for n, each in enumerate(controls)]
             for executor in self._trusted():
                 job = job_for(case, "cpu", executor.framework.reference_settings, "once")
                 job = replace(

@@ -37,6 +37,8 @@ EXACT = frozenset(
 # These operators take sizes or thresholds after their first input. A small change to one changes a shape.
 TAKES_PARAMETERS = frozenset(["NonMaxSuppression", "Pow", "Resize", "Upsample"])
 WEIGHTED = ("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention")
+REFUSALS = (onnx.checker.ValidationError, RuntimeError, ValueError)
+"""What onnx raises for a model that it can't load, inline or save."""
 LEVELS = 127
 LEAST_WEIGHTS = 64
 # For each integer type, the lowest bit of every value in one byte.
@@ -46,7 +48,6 @@ LOWEST_BITS: dict[int, tuple[int, ...]] = {
     TensorProto.INT4: (1, 16),
     TensorProto.UINT4: (1, 16),
 }
-QUANTISED_READERS = ("Quant", "Dequant", "Integer", "QLinear", "QGemm", "QAttention", "NBits")
 
 
 def write_dithered(source: Path, target: Path, roundoff: float, requantise: int | None = None) -> None:
@@ -67,12 +68,6 @@ def write_dithered(source: Path, target: Path, roundoff: float, requantise: int 
     _Rewriter(_element_types(model), roundoff).rewrite(model.graph, inputs)
     model.graph.input.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, []) for n in (DRAW, STEPS))
     save_model(model, target)
-
-
-def is_quantised(path: Path) -> bool:
-    """Return whether a model has quantised weights or activations."""
-    graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    return any(part in node.op_type for node in all_nodes(graph.node) for part in QUANTISED_READERS)
 
 
 def _graphs(graph: onnx.GraphProto) -> list[onnx.GraphProto]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.cases.formats.onnx_types import proto
 from harness.domain.status import Precision
@@ -13,6 +14,7 @@ HALF_TYPES: dict[int, Precision] = {proto.TensorProto.FLOAT16: "f16", proto.Tens
 # either way, and each later node spreads the difference.
 MANY_QUANTISERS = 4
 QUANTISED: frozenset[Precision] = frozenset(["int8"])
+READS_QUANTISED = ("DequantizeLinear", "MatMulNBits", "GatherBlockQuantized")
 # A MatMulNBits node with one of these values of `accuracy_level` lets the runtime compute at this precision.
 ACCURACY_LEVELS: dict[int, Precision] = {2: "f16", 3: "bf16", 4: "int8"}
 
@@ -58,7 +60,7 @@ def constants_in(nodes: Iterable[proto.NodeProto]) -> Iterator[proto.TensorProto
 
 def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
     """Return the lineage of every tensor in the graph, by name."""
-    is_quantised = sum(map(is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
+    has_many_quantisers = sum(map(is_quantiser, all_nodes(graph.node))) >= MANY_QUANTISERS
     found = {
         tensor.name: Lineage(precisions=_half_precisions([tensor.data_type])) for tensor in graph.initializer
     }
@@ -73,7 +75,7 @@ def trace(graph: proto.GraphProto) -> dict[str, Lineage]:
         types = [tensor.data_type for tensor in constants_in(inner)]
         types += [a.i for each in inner if each.op_type == "Cast" for a in each.attribute if a.name == "to"]
         own = _half_precisions(types)
-        if is_quantised and any(map(is_quantiser, inner)):
+        if has_many_quantisers and any(map(is_quantiser, inner)):
             own |= QUANTISED
         own |= {ACCURACY_LEVELS[level] for level in map(_accuracy_level, inner) if level in ACCURACY_LEVELS}
         lineage = Lineage(
@@ -91,6 +93,12 @@ def _half_precisions(types: Iterable[int]) -> frozenset[Precision]:
 def is_quantiser(node: proto.NodeProto) -> bool:
     """Return whether a node rounds its output to a quantised type."""
     return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm", "QAttention"))
+
+
+def is_quantised(path: Path) -> bool:
+    """Return whether an ONNX file has quantised weights or activations."""
+    nodes = all_nodes(proto.ModelProto.FromString(path.read_bytes()).graph.node)
+    return any(is_quantiser(node) or node.op_type in READS_QUANTISED for node in nodes)
 
 
 def quantises_blocks(node: proto.NodeProto) -> bool:

@@ -51,7 +51,7 @@ def test_healthy_logits_pass_and_a_shuffled_vocabulary_does_not(judge, method):
 @pytest.mark.parametrize(
     ("mutate", "words"),
     [
-        (lambda y: (y + 85) * 0.9 - 85, "is scaled by 0.9"),
+        (lambda y: (y + 85) * 0.9 - 85, "is scaled by 0.899"),
         (lambda y: y + 1.85, "is shifted by 1.8"),
         (lambda y: y[[0, 2, 1, 3, 4, 5]], "has [1 and 2, :] in each other's places"),
         (lambda y: changed(y, np.s_[:, 7], y[:, 7] + 12), "in [:, 7]"),

@@ -87,7 +87,8 @@ def test_a_damaged_or_newer_run_is_named_and_resume_mends_it(project):
     damaged = project.command("report")
     assert (damaged.code, "cell.json: this file is damaged" in damaged.err) == (2, True)
     mended = project.run("--resume")
-    assert mended.cells == finished.cells
+    # How often a cell is repeated depends on how fast it runs.
+    assert [{**cell, "runs": 0} for cell in mended.cells] == [{**cell, "runs": 0} for cell in finished.cells]
     (Path(mended.json["run"]) / "run.json").write_text('{"schema": 2}')
     assert "Upgrade" in project.command("report").err
 

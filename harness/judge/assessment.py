@@ -12,13 +12,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness.domain.case import Tensor
-from harness.domain.status import Status
+from harness.domain.status import Precision, Status
 from harness.judge.error_profile import ErrorProfile, huge_limit, profile_of
 from harness.judge.noise import Noise, last_rounding, noise_for
 from harness.judge.tolerance import Context
 
 SLACK = 2.0
 """An error passes if it is within this many times the largest that healthy runs showed."""
+INT8_SLACK = 1.7
+"""Measured noise at int8 takes less, because the probes already spread as far as tipped values can."""
 DOUBT, ASSUMED_DOUBT = 2.0, 4.0
 """An error is a mismatch at this many times its limit. Less certain noise takes the second."""
 MOST_ERROR, MOST_ROW_ERROR, MOST_OFFSET = 0.4, 0.6, 0.25
@@ -81,7 +83,10 @@ def _assess_against(
     doubt = DOUBT if noise.is_measured and context.precision in ("int8", "f32") else ASSUMED_DOUBT
     # A run with little scatter has little bias too, even if other healthy runs have much of both.
     calm = min(1.0, 3 * found.residual / noise.rms) if noise.rms and noise.freedom >= MANY_VALUES else 1.0
-    tests = [*_whole_tests(found, noise, calm), *_slice_tests(found, noise, expected.shape, context)]
+    tests = [
+        *_whole_tests(found, noise, context.precision, calm),
+        *_slice_tests(found, noise, expected.shape, context),
+    ]
     tests.sort(key=lambda each: each.key == "worst")
     # The first test that fails clearly gives the reason, so the more telling tests come first.
     failed = _damage(found, noise, actual, expected) or next((t for t in tests if t.excess > doubt), None)
@@ -96,7 +101,7 @@ def _assess_against(
             if _is_too_large(found)
             else None
         )
-    limits = {each.key: each.limit * doubt for each in _whole_tests(found, noise, 1.0)}
+    limits = {each.key: each.limit * doubt for each in _whole_tests(found, noise, context.precision, 1.0)}
     nearest = max(tests, key=lambda each: each.excess)
     status: Status = "unjudged"
     if failed:
@@ -123,12 +128,12 @@ def _assess_against(
     )
 
 
-def _whole_tests(found: ErrorProfile, noise: Noise, calm: float) -> Iterator[_Test]:
+def _whole_tests(found: ErrorProfile, noise: Noise, precision: Precision, calm: float) -> Iterator[_Test]:
     """Yield the tests of the tensor as a whole. The factor `calm` narrows the limits of its bias."""
     spread = found.spread or found.size or 1.0
     # A figure that rests on a few elements varies more from one healthy run to the next.
     luck = 1 / math.sqrt(max(noise.freedom, 1.0))
-    slack = SLACK * (1 + luck)
+    slack = (SLACK if precision != "int8" or not noise.is_measured else INT8_SLACK) * (1 + luck)
     chance = noise.rms * (0.1 + 3 * luck)
     least = noise.rms / 20
     # Noise that is added before a normalisation shrinks what is left of the signal.

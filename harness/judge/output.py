@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.domain.case import Tensor, describe_shape
+from harness.domain.case import Tensor, describe_shape, open_tensor
 from harness.domain.results import AppliedTolerance, Observation, OutputResult
 from harness.domain.status import Status, coarsest
 from harness.domain.symptoms import Symptom
@@ -35,9 +35,7 @@ def judge_output(
         actual = actual.reshape(expected.shape)
     facts: dict[str, Any] = {"name": name, "shape": list(actual.shape), "dtype": actual.dtype.name}
     if faults := _form_faults(actual, expected, api.keeps_dtypes):
-        return OutputResult(
-            status="mismatch", symptoms=list(faults), detail="; ".join(faults.values()), **facts
-        )
+        return _judge_form(faults, actual.ndim == expected.ndim, context, facts)
     if expected.dtype.kind == "f":
         facts["metrics"] = metrics_of(name, actual, expected)
     if expected.dtype == np.float16:
@@ -70,7 +68,22 @@ def judge_output(
     ):
         wrong_elements = 0 if tipped[0] == "pass" else int(difference.wrong.sum())
         return OutputResult(status=tipped[0], detail=tipped[1], wrong_elements=wrong_elements, **facts)
-    return _mismatch(actual, expected, difference, facts)
+    result = _mismatch(actual, expected, difference, facts)
+    if is_rounded and expected.dtype.kind in "biu" and set(result.symptoms) <= {"values", "region"}:
+        detail = f"{result.detail}, more than rounding at {context.precision} explains"
+        return result.model_copy(update={"detail": detail})
+    return result
+
+
+def _judge_form(
+    faults: dict[Symptom, str], same_rank: bool, context: Context, facts: dict[str, Any]
+) -> OutputResult:
+    """Return the verdict on an output whose shape or dtype differs."""
+    detail = "; ".join(faults.values())
+    if list(faults) == ["shape"] and same_rank and _rounding_moves_shape(facts["name"], context):
+        detail += f", and rounding at {context.precision} changes its shape too; run it at f32"
+        return OutputResult(status="unjudged", detail=detail, **facts)
+    return OutputResult(status="mismatch", symptoms=list(faults), detail=detail, **facts)
 
 
 def _judge_rounded(
@@ -132,6 +145,13 @@ def _tipped(
     return (
         ("unjudged", f"{words}; run it at f32") if wrong <= max(3 * usual, FEW_TIPS * expected.size) else None
     )
+
+
+def _rounding_moves_shape(name: str, context: Context) -> bool:
+    """Return whether healthy runs give the output several shapes, as with the length of speech."""
+    probes = context.probes() if context.probes and context.precision != "f32" else None
+    runs = (probes.plain, *probes.dithered) if probes else ()
+    return len({open_tensor(path).shape for run in runs if (path := run.get(name))}) > 1
 
 
 def _hides_in_offset(expected: Tensor, facts: dict[str, Any]) -> bool:

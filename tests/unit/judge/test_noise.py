@@ -106,6 +106,11 @@ def test_labels_pass_only_where_healthy_runs_tip_them(judge):
     assert judge(labels[::-1], labels, healthy).status == "mismatch"
 
 
+def test_a_length_is_in_doubt_only_if_healthy_runs_change_it(judge):
+    assert judge(LOGITS[:, :499]).status == "mismatch"
+    assert judge(LOGITS[:, :499], healthy=[LOGITS[:, :498]]).status == "unjudged"
+
+
 def test_masks_get_only_the_leeway_that_healthy_runs_need(judge):
     mask = changed(np.zeros((60, 60), "f4"), np.s_[:50], 1)
     eroded = [changed(mask, np.s_[:rows], 0) for rows in (1, 6, 12, 14)]

@@ -9,19 +9,21 @@ computes them.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import combinations, islice
 
 import numpy as np
 
 from harness import versions
 from harness.domain.case import Case, open_tensor
 from harness.domain.format_matching import in_format
-from harness.domain.job import Outcome, job_for
+from harness.domain.job import Outcome, Variant, job_for
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Cell, EnvironmentSpec, Plan, Settings, VirtualEnvSpec
 from harness.domain.reference import Reference
 from harness.engine.check import Subject
+from harness.engine.judging import OutcomeJudge
 from harness.engine.voters import Voters, voting_frameworks
 from harness.errors import Unavailable
 from harness.execution.base import Backend
@@ -29,6 +31,7 @@ from harness.frameworks import FRAMEWORKS
 from harness.frameworks.base import Framework
 from harness.frameworks.pytorch import TORCH
 from harness.judge.output import is_padded
+from harness.judge.verdict import context_for
 from harness.judge.vote import Vote, absent, count_releases, count_votes, listed, trust_alone, vote_from
 
 MOST_RELEASES_TRIED = 5
@@ -50,6 +53,7 @@ class ReferenceResolver:
         self._plan = plan
         self._backend = backend
         self.voters = Voters(plan, backend, releases)
+        self.judge = OutcomeJudge(backend, self.environments)
         self.trusted: Cell | None = None
         """A release that the user knows to be right. It decides wherever no vote does."""
 
@@ -104,6 +108,9 @@ class ReferenceResolver:
             reference = count_votes(votes, names, case)
             if len(reference.outputs) == len(names):
                 return reference
+        reference = self._within_noise(case, votes, names, reference)
+        if len(reference.outputs) == len(names):
+            return reference
         if self.trusted is not None:
             label = f"{self.trusted.block} {self.trusted.version or self.trusted.requested}"
             good = self._from_cell(self.trusted, case, f"{label}, the release given as good")
@@ -117,6 +124,29 @@ class ReferenceResolver:
         if case.generated_inputs and next(loaded, votes[0]).refused_inputs and reference.inputs_in_doubt:
             return reference
         return self._from_one_runtime(case, votes, names, reference)
+
+    def _within_noise(self, case: Case, votes: list[Vote], names: list[str], voted: Reference) -> Reference:
+        """Fill in the outputs below f32 on which two voters differ by no more than the measured noise."""
+        coarse = [name for name in names if context_for(case, output=name).precision != "f32"]
+        for first, second in combinations(votes, 2):
+            shared = [
+                n for n in coarse if n in first.outputs and n in second.outputs and n not in voted.outputs
+            ]
+            if not shared or second.framework is None or voted.inputs_give_nan:
+                continue
+            framework, values = FRAMEWORKS[second.framework], {name: first.outputs[name] for name in shared}
+            outcome = Outcome(second.outputs[shared[0]].parent, "", variants=(Variant(second.outputs, 1),))
+            with suppress(Unavailable):
+                executor = self._backend.executor(next(self.environments(framework)))
+                verdict = self.judge.judge(
+                    outcome, case, Reference("", values), executor, framework.reference_settings
+                )
+                agreed = {each.name: values[each.name] for each in verdict.outputs if each.status == "pass"}
+                description = f"voted: {first.voter} and {second.voter} agree within the measured noise"
+                others = ({name: second.outputs[name] for name in agreed},)
+                found = Reference(description, agreed, independent_outputs=others)
+                voted = _filled_in(voted, found, names) if agreed else voted
+        return voted
 
     def _from_one_runtime(
         self, case: Case, votes: list[Vote], names: list[str], voted: Reference

@@ -25,7 +25,6 @@ from harness.engine.benchmark import Benchmark, NeedsRounds, PairFinder, can_be_
 from harness.engine.blame import ModelDoubts, without_ties
 from harness.engine.check import Checked, Subject, run_and_judge, with_evidence
 from harness.engine.input_search import needs_other_inputs, search_inputs
-from harness.engine.judging import OutcomeJudge
 from harness.engine.keys import case_key, cell_key, is_reusable
 from harness.engine.randomness import as_given, run_and_judge_random, subject_of
 from harness.engine.reference import ReferenceResolver
@@ -53,7 +52,7 @@ class Session:
         self.cases.check_local()
         self.plan = plan
         self.references = ReferenceResolver(plan, backend, releases)
-        self._judge = OutcomeJudge(backend, self.references.environments)
+        self._judge = self.references.judge
         self._doubts = ModelDoubts(self.references.voters, self._judge)
         self._subjects: KeyedCache[str, tuple[Subject, str]] = KeyedCache(self._find_subject)
         self._earlier_runs: Sequence[Path] = ()

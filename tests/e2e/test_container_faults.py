@@ -55,10 +55,10 @@ def test_a_segfault_a_hang_and_the_memory_limit_each_cost_one_cell(contained, ow
     assert [(cell["status"], cell["stage"], cell["signal"]) for cell in cells] == [
         ("crash", "infer", "SIGSEGV"),
         ("timeout", "infer", None),
-        ("crash", "infer", "SIGKILL"),
+        ("unavailable", "infer", None),
         ("pass", None, None),
     ]
-    assert "out of memory" in cells[2]["message"]
+    assert "out of memory" in cells[2]["message"] and "memory limit" in cells[2]["message"]
 
 
 def test_earlier_cells_do_not_use_up_the_memory_limit(contained, own_containers):

@@ -47,7 +47,15 @@ def test_a_dockerfiles_context_is_the_same_on_a_worker(tmp_path):
 
     there = build_context(packed.unpacked(Indexes(), store.folder_of).image.path)
     assert there == build_context(image.path)
-    assert set(there) - {".dockerignore"} == {"empty", "empty/inner", "real", "real/key", "to-folder", "to-file", "dangling"}
+    assert set(there) - {".dockerignore"} == {
+        "empty",
+        "empty/inner",
+        "real",
+        "real/key",
+        "to-folder",
+        "to-file",
+        "dangling",
+    }
 
 
 def test_a_request_to_a_closed_service_gives_a_reason():

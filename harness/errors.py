@@ -29,6 +29,10 @@ class BadInput(Exception):
         self.suggestion = suggestion
         self.where = where
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # A process pool pickles the error, and would hang on one that can't be made again.
+        return type(self), (self.cause, self.suggestion, self.where)
+
     def at(self, where: Location | None) -> BadInput:
         """Set the location, unless the error already has one."""
         self.where = self.where or where
@@ -59,6 +63,9 @@ class Unavailable(Exception):
         self.cause = " ".join(cause.split())
         self.log = log
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.cause, self.log)
+
 
 class MachineFault(Unavailable):
     """The machine ran out of disk, memory or threads, or ended a process. The environment may be sound."""
@@ -80,6 +87,7 @@ class Interrupted(KeyboardInterrupt):
     """A run was stopped by Ctrl-C or SIGTERM. Its finished cells are in `folder`."""
 
     def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
         self.folder = folder
 
 

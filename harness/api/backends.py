@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from harness.api.arguments import StrPath
 from harness.api.progress import current_progress
 from harness.envs.cache import Cache
-from harness.errors import BadInput, Location
+from harness.errors import BadInput
 from harness.worker.blas import import_numpy
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class BackendOptions:
 
     def __post_init__(self) -> None:
         if not self.scheduler and (self.tls_ca_file or self.tls_cert or self.tls_key):
-            raise BadInput("the TLS options are for --scheduler", "Add it.", Location("--scheduler"))
+            raise BadInput("TLS files are given without a scheduler", "Add --scheduler tls://HOST:PORT.")
 
     def open(self, cache: Cache) -> AbstractContextManager[Backend]:
         """Open the backend. Dask is imported only for a fleet."""

@@ -61,9 +61,9 @@ class DryRun:
 def public_run(record: results.Run) -> Run:
     """Wrap a stored run for the API's callers."""
     header = {name: value for name, value in record.header if name not in ("schema_version", "planned")}
-    return Run(
-        schema=record.header.schema_version, run=record.folder, cells=record.cells, _record=record, **header
-    )
+    # A list would let a caller change `ok`. The cells of a large run stay on disk.
+    cells = tuple(record.cells) if isinstance(record.cells, list) else record.cells
+    return Run(schema=record.header.schema_version, run=record.folder, cells=cells, _record=record, **header)
 
 
 def record_of(run: Run) -> results.Run:

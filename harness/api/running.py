@@ -61,6 +61,10 @@ def run(
 ) -> Run: ...
 
 
+@overload
+def run(source: StrPath = ..., *, dry_run: bool, **options: Any) -> Run | DryRun: ...
+
+
 @checks_arguments  # type: ignore[misc]
 def run(
     source: StrPath = "matrix.yaml",

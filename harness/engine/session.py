@@ -184,7 +184,10 @@ class Session:
             subject, started = subject or self.subject(cell.case), time.monotonic()
             run = run_and_judge_random if subject.reference.randomness else run_and_judge
             checked = without_ties(run(cell, subject, executor, self._judge, purpose))
-            LOG.info("ran %s in %.2f s: %s", cell.id, time.monotonic() - started, checked.result.status)
+            name, elapsed_s = subject.case.spec.name, time.monotonic() - started
+            # In a reduction, the same cell runs on one part of the graph after another.
+            what = cell.id if name == cell.case else f"{cell.id} on {name}"
+            LOG.info("ran %s in %.2f s: %s", what, elapsed_s, checked.result.status)
             try:
                 if inspect is not None:
                     inspect(checked)

@@ -100,7 +100,7 @@ def absence(hardware: Hardware, host: HostInfo, card: int | None = None) -> str 
         return None
     if hardware == "opencl":
         return None if any(Path("/dev/dri").glob("renderD*")) else "no GPU was found for OpenCL"
-    return "no Intel GPU was found (none under /dev/dri)"
+    return "no Intel GPU was found (none under /dev/dri)" if hardware == "intel-gpu" else None
 
 
 def _read(path: Path) -> str:

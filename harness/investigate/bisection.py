@@ -83,7 +83,8 @@ def summary_of(tried: Sequence[CellResult]) -> CellResult:
     usual = next((each for each in tried if counts and each.status == counts.most_common(1)[0][0]), tried[0])
     if not search.is_flaky(kinds) or usual.status == "flaky":
         return usual
-    message = f"passed in {len(tried) - counts.total()} of {len(tried)} processes, and else: {usual.message}"
+    passed = len(tried) - counts.total()
+    message = f"passed in {passed} of {len(tried)} processes, and failed in the others: {usual.message}"
     return usual.model_copy(update={"status": "flaky", "message": message})
 
 

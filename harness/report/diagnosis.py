@@ -74,7 +74,7 @@ def reduction(found: Diagnosis) -> list[str]:
     if not reduced.is_minimal:
         parts = [f"{reduced.nodes} of its {counted(reduced.original_nodes, 'node')} are left: {listing}."]
         parts.append("Fewer nodes may be enough: the budget ended, or a smaller part did not fail reliably.")
-    return [*parts, sentence(f"Its expected values come from this reference: {reduced.reference}")]
+    return [*parts, sentence(f"Its expected values have their own reference ({reduced.reference})")]
 
 
 def script_checks(found: Diagnosis) -> list[str]:

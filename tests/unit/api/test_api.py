@@ -3,12 +3,14 @@
 import inspect
 import json
 import logging
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import infermatrix
+from harness.api.arguments import as_config, as_shapes
 from harness.api.sources import Source, model_options
 from harness.cli import command, main
 from harness.store.reader import read_header
@@ -18,7 +20,7 @@ def test_a_run_has_the_attributes_of_its_json_and_prints_nothing(toy, capfd, cap
     caplog.set_level(logging.INFO, "infermatrix")
     run = infermatrix.run(Path(toy.model()), framework="toy", version=["1.2", "1.4"], timing=False)
     assert [(cell.version, cell.status) for cell in run.cells] == [("1.2", "mismatch"), ("1.4", "pass")]
-    assert not run.ok and capfd.readouterr() == ("", "")
+    assert isinstance(run.cells, tuple) and not run.ok and capfd.readouterr() == ("", "")
     assert any("ran model/toy/1.2/cpu/default" in message for message in caplog.messages)
     assert run.to_dataframe().set_index("version").status.to_dict() == {"1.2": "mismatch", "1.4": "pass"}
 
@@ -67,6 +69,10 @@ def test_a_dry_run_takes_mappings_and_stores_nothing(toy):
         ({"version": 1.20}, "version can't be 1.2"),
         ({"version": "7"}, "toyrt has no release 7"),
         ({"no_timing": True}, "Did you mean 'timing'?"),
+        ({"version": []}, "empty list"),
+        ({"only": {"version": []}}, "is empty"),
+        ({"inputs": {"x": np.ones(1000)}}, "numpy.savez"),
+        ({"rtol": float("nan")}, "finite"),
         ({"jobs": 0}, "jobs can't be 0"),
         ({"isolation": "chroot"}, "'venv' or 'docker'"),
         ({"only": {"version": 1.0}}, "Write it as a string"),
@@ -78,6 +84,12 @@ def test_bad_input_raises_bad_input_and_leaves_no_run(toy, keywords, words):
     with pytest.raises(infermatrix.BadInput) as raised:
         infermatrix.run(toy.model(), **keywords)
     assert words in str(raised.value) and not list(Path().glob("results/*"))
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+def test_shapes_and_configs_take_arrays_and_sets():
+    assert as_shapes({"x": np.array([1, 3]), "batch": np.int64(2)}) == ["x=1,3", "batch=2"]
+    assert as_config({"passes": {"A"}, "threads": np.int64(2)}) == ['passes=["A"]', "threads=2"]
 
 
 @pytest.mark.parametrize("name", ["run", "bisect", "diagnose", "diff"])

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from harness.cases.containers import Fit, fit_container
 from harness.cases.formats.onnx import shape_conflict
+from harness.cases.structured_values import Fit, fit_container
 from harness.cases.tensors.common import UNNAMED, Untyped, Values
 from harness.domain.case import Model, Tensor, TensorSpec, describe_shape
 from harness.domain.model_formats import ONNX

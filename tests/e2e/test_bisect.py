@@ -186,11 +186,14 @@ def test_releases_that_are_left_out_blur_a_boundary_too(project):
 
 def test_an_output_that_nobody_can_judge_does_not_hide_the_good_releases(project):
     model = onnx.load(PAD["model"])
-    model.graph.node.append(node("RandomNormalLike", ["x"], ["noise"]))
-    model.graph.output.append(declared("noise", [1, 2, 5, 5]))
+    # An output that is NaN for every input has no reference.
+    model.graph.node.extend(
+        [node("Exp", ["x"], ["e"]), node("Neg", ["e"], ["n"]), node("Sqrt", ["n"], ["nan"])]
+    )
+    model.graph.output.append(declared("nan", [1, 2, 5, 5]))
     onnx.save(model, project.folder / "m.onnx")
     found = bisect(project, "m.onnx", "--framework", "onnxruntime", "--within", "1.18.1,1.19.0").json
     assert (
         found["probed"] == {"1.18.1": "pass", "1.19.0": "mismatch"}
-        and "noise can't be judged" in found["notes"][-1]
+        and "nan can't be judged" in found["notes"][-1]
     )

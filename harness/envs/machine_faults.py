@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from harness.worker.machine import LOW_PROCESS_LIMIT, MachineState, Watch
 
 OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGPWR")
+FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 LIMIT_SIGNALS = {"SIGXCPU": "CPU time (`ulimit -t`)", "SIGXFSZ": "a file's size (`ulimit -f`)"}
 KILLED_SUBPROCESS = re.compile(r"died with <Signals\.(\w+)")
 FULL_DISK = re.compile(r"No space left on device|(Disk q|Q)uota exceeded")
@@ -119,7 +120,7 @@ def _memory(evidence: Evidence) -> str | None:
     # At the limit, the kernel keeps evicting the program's own pages, and it crawls.
     if evidence.is_hang and state.peak_resident > 0.9 * capacity > 0:
         return f"it ran out of memory at {_capacity(state)}"
-    refusal = "\n".join(line for line in evidence.text.splitlines() if NO_MEMORY.search(line))
+    refusal = _refusal(evidence)
     requested = max(map(_in_bytes, REQUESTED_SIZE.findall(refusal)), default=0)
     if requested > state.memory > 0:
         is_plausible = requested < PLAUSIBLE_GROWTH * evidence.job_bytes
@@ -130,7 +131,23 @@ def _memory(evidence: Evidence) -> str | None:
         return f"it ran out of memory under {limit}"
     if refusal and (state.is_commit_strict or state.peak_resident > capacity / 2 > 0):
         return f"it ran out of memory at {_capacity(state)}"
-    return "the device ran out of memory" if ON_DEVICE.search(refusal) else None
+    is_its_end = NO_MEMORY.search(evidence.message) or evidence.signal == "SIGABRT"
+    return "the device ran out of memory" if is_its_end and ON_DEVICE.search(refusal) else None
+
+
+def _refusal(evidence: Evidence) -> str:
+    """Return the lines which say that memory was refused.
+
+    A framework may log a refusal, carry on, and crash later. So before a segfault or the like, the log counts
+    only for a request that the process's limit really had no room for.
+    """
+    lines = [line for line in evidence.text.splitlines() if NO_MEMORY.search(line)]
+    if evidence.signal in FAULT_SIGNALS:
+        room = _room(evidence.state)
+        lines = [
+            line for line in lines if any(_in_bytes(size) > room for size in REQUESTED_SIZE.findall(line))
+        ]
+    return "\n".join(lines)
 
 
 def _threads(evidence: Evidence) -> str | None:

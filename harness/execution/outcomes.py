@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.domain.job import Job, Outcome, Outputs, Round, Variant
 from harness.domain.results import Failure, Observation
-from harness.envs.machine_faults import Evidence, limits_note, machine_cause, state_here
+from harness.envs.machine_faults import FAULT_SIGNALS, Evidence, limits_note, machine_cause, state_here
 from harness.errors import MachineFault, Unavailable
 from harness.worker import protocol
 from harness.worker.machine import MachineState
@@ -39,8 +39,9 @@ def read_outcome(folder: Path, ending: Ending, job: Job, import_log: str) -> Out
         is_hang = failure.kind == "timeout"
         evidence = Evidence(failure.message, state, job_log[-LAST_WORDS:], failure.signal, is_hang, size)
         if failure.kind != "unsupported" and (cause := machine_cause(evidence) or _interruption(ending)):
+            says_more = has_result or failure.signal in FAULT_SIGNALS
             return _machine_fault(
-                folder, log, failure.stage, f"{cause}: {failure.message}" if has_result else cause
+                folder, log, failure.stage, f"{cause}: {failure.message}" if says_more else cause
             )
         if failure.kind == "signal":
             failure = failure.model_copy(update={"message": failure.message + limits_note(state)})

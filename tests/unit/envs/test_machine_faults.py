@@ -58,3 +58,16 @@ def test_the_cause_is_named(evidence, cause):
 
 def test_a_type_of_value_that_openvino_lacks_is_unsupported():
     assert FRAMEWORKS["openvino"].lack_in("Unsupported value_info type: sequence") == "operator"
+
+
+@pytest.mark.parametrize("state", [ROOMY, LIMITED])
+def test_a_refusal_that_the_release_got_over_does_not_excuse_its_crash(state):
+    log = "[W] CUDA: failed to allocate pinned memory, falling back"
+    assert machine_cause(Evidence("killed by SIGSEGV", state, log, "SIGSEGV")) is None
+    assert machine_cause(Evidence("RuntimeError: wrong rank", ROOMY, log)) is None
+    assert "the device" in machine_cause(Evidence("CUDA failure 2: out of memory", ROOMY))
+
+
+def test_a_crash_after_a_request_past_the_limit_is_the_machines():
+    log = "Failed to allocate 900000000 bytes"
+    assert "`ulimit -v`" in machine_cause(Evidence("killed by SIGSEGV", LIMITED, log, "SIGSEGV"))

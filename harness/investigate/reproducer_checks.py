@@ -78,7 +78,7 @@ def reproducer_spec(
         case=subject.case,
         expected=subject.reference.outputs,
         tolerances={
-            name: (MOST_HUGE_ERROR, limits[name]["worst"])
+            name: (min(limits[name].get("huge_error", math.inf), MOST_HUGE_ERROR), limits[name]["worst"])
             if name in limits
             else _tolerance(name, subject, samples)
             for name in subject.reference.outputs

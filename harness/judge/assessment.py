@@ -26,6 +26,7 @@ DOUBT, ASSUMED_DOUBT = 2.0, 4.0
 MOST_ERROR, MOST_ROW_ERROR, MOST_OFFSET = 0.4, 0.6, 0.25
 """However large the noise is, an error of these shares of the spread never passes."""
 MOST_HUGE_ERROR = 0.3
+"""However large the noise is, a huge value that is off by this share of itself is a mismatch."""
 FEW_VALUES, MANY_VALUES = 8, 32
 FLAT = 1e-5
 
@@ -150,6 +151,9 @@ def _whole_tests(found: ErrorProfile, noise: Noise, precision: Precision, calm: 
         (is_scaled, _Test("gain", abs(found.gain), gain, f"is scaled by {1 + found.gain:.3g}")),
         (is_shifted, _Test("offset", abs(found.offset), offset, f"is shifted by {found.offset:.3g}")),
     ]
+    if found.huge_error:
+        words = f"has a huge value that is off by {found.huge_error:.2g} of itself"
+        yield _Test("huge_error", found.huge_error, 2 * SLACK * noise.huge_error, words)
     yield from (test for is_telling, test in biases if is_telling)
     yield _Test("rms", found.rms, slack * noise.rms, "is further off than healthy runs are")
     yield _Test("row_rms", found.row_rms, slack * noise.row_rms, "is further off than healthy runs are")

@@ -13,7 +13,7 @@ from harness.judge.tolerance import CHUNK, SAMPLE_SIZE, measure
 
 SHORTEST_ROW = 16
 HUGE = 1000.0
-"""A value over this many times the typical one, such as a mask's -1e9, is left out of the figures."""
+"""A value over this many times the typical one, such as a mask's -1e9, counts only in `huge_error`."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ USUAL_NOISE: dict[Precision, tuple[float, float]] = {
 }
 """The noise that is assumed where none was measured, over the spread, in a shallow and in a deep graph."""
 F32_NOISE, F32_REACH = 2e-5, 1e-3
+INT8_STEP = 2.0**-8
 INDEPENDENT_REACH = 3.0
 """Another runtime's error counts as noise if it is within this many times what the probes caused."""
 
@@ -38,6 +39,7 @@ class Noise:
     worst: float
     offset: float
     gain: float
+    huge_error: float
     freedom: float
     slices: dict[int, Tensor]
     is_measured: bool
@@ -53,7 +55,10 @@ def noise_for(name: str, expected: Tensor, found: ErrorProfile, context: Context
     probes = context.probes() if context.probes else None
     healthy = _healthy_profiles(name, expected, probes) if probes else []
     if probes and healthy and probes.covers_graph:
-        return _largest(last_rounding(found, context), healthy, True)
+        least = last_rounding(found, context)
+        # A huge value may be tipped by a step, though no probe happened to tip one.
+        least = replace(least, huge_error=INT8_STEP) if context.precision == "int8" else least
+        return _largest(least, healthy, True)
     depth, (shallow, deep) = depth_of(context.node_count), USUAL_NOISE[context.precision]
     of_size = UNIT_ROUNDOFF.get(context.precision, F32_NOISE) * (0.5 + depth)
     usual = _even_noise(found, shallow * (deep / shallow) ** depth, of_size, True)
@@ -96,7 +101,8 @@ def _even_noise(found: ErrorProfile, of_spread: float, of_size: float, may_shift
     rows = math.sqrt(max(rms * rms - row_rms * row_rms, 0.0))
     offset = max(of_size * found.size, rows / 2)
     gain = max(of_size, rows / (spread or 1) / 2)
-    return Noise(rms, row_rms, rms, worst, offset, gain, found.count / 3, slices, False)
+    huge_error = of_spread + 2 * of_size
+    return Noise(rms, row_rms, rms, worst, offset, gain, huge_error, found.count / 3, slices, False)
 
 
 def _largest(least: Noise, healthy: list[ErrorProfile], is_measured: bool) -> Noise:
@@ -104,7 +110,7 @@ def _largest(least: Noise, healthy: list[ErrorProfile], is_measured: bool) -> No
         return least
     figures = {
         key: max(getattr(least, key), *(abs(getattr(each, key)) for each in healthy))
-        for key in ("rms", "row_rms", "median", "worst", "offset")
+        for key in ("rms", "row_rms", "median", "worst", "offset", "huge_error")
     }
     # Noise that is added before a normalisation shrinks the signal, which the test of gain allows for apart.
     gains = (max(p.gain, -p.gain - (p.residual / (p.spread or 1)) ** 2 / 2) for p in healthy)

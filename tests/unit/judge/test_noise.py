@@ -138,3 +138,16 @@ def test_the_metrics_follow_their_definitions():
     )
     assert metrics_of("hidden", np.full(3, 2.2), np.full(3, 2.0)) == {"relative_error": 0.1, "cosine": 1}
     assert metrics_of("hidden", np.ones(3), np.zeros(3)) == {"relative_error": None, "cosine": None}
+
+
+@pytest.mark.parametrize("precision", ["f16", "bf16", "int8"])
+def test_pixel_coordinates_beside_scores_are_not_excused_as_a_mask(judge, precision):
+    random = np.random.RandomState(0)
+    table = np.hstack([random.uniform(1100, 1900, (16, 4)), random.uniform(0, 0.1, (16, 92))]).astype("f4")
+    rounded = table.astype("f2").astype("f4")
+    wrong = changed(rounded, np.s_[:, :4], rounded[:, :4] * 1.25)
+    assert judge_output("y", rounded, table, Context(precision)).status == "pass"
+    assert judge_output("y", wrong, table, Context(precision)).status != "pass"
+    result = judge(wrong, table, [rounded])
+    assert result.status == "mismatch" and "off by 0.25 of itself" in result.detail
+    assert result.tolerance.limits["huge_error"] < 0.05

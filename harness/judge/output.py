@@ -52,7 +52,8 @@ def judge_output(
         difference = compare_exactly(actual, expected)
     facts["max_abs_error"] = difference.max_abs_error
     if difference.verdict == "agrees":
-        if not context.has_user_tolerance and _hides_in_offset(expected, facts):
+        error = facts.get("metrics", {}).get("relative_error")
+        if not context.has_user_tolerance and hides_in_offset(expected, error, difference):
             return OutputResult(status="unjudged", detail=TOO_FLAT, **facts)
         return OutputResult(status="pass", wrong_elements=0, **facts)
     if difference.verdict == "near-zero":
@@ -154,12 +155,11 @@ def _rounding_moves_shape(name: str, context: Context) -> bool:
     return len({open_tensor(path).shape for run in runs if (path := run.get(name))}) > 1
 
 
-def _hides_in_offset(expected: Tensor, facts: dict[str, Any]) -> bool:
+def hides_in_offset(expected: Tensor, relative_error: float | None, difference: Difference) -> bool:
     """Return whether an error that is small beside the values is as large as the differences among them."""
-    error = facts.get("metrics", {}).get("relative_error") or 0
-    if error < MOST_ERROR or expected.size < LEAST_FOR_SPREAD:
+    if relative_error is None or relative_error < MOST_ERROR or expected.size < LEAST_FOR_SPREAD:
         return False
-    spread = facts["max_abs_error"] / error
+    spread = (difference.max_abs_error or 0) / relative_error
     return bool(spread > max(F32_NOISE * measure(expected)[1] / 4, BANDS["f32"].noise))
 
 

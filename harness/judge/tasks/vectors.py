@@ -5,12 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from harness.domain.case import Tensor
+from harness.judge.elements import compare_floats
+from harness.judge.metrics import metrics_of
+from harness.judge.output import TOO_FLAT, hides_in_offset
 from harness.judge.tasks.common import CannotTell, Task
 from harness.judge.tolerance import LEAST_FOR_SPREAD, tolerance_for
 
 NOISE = 1e-6
 LEAST_COSINE = 0.9999
-FLATTEST = 1e-6
+FLATTEST, FLATTEST_SHORT = 1e-6, 1e-4
+"""The least share of a long and of a short row's mean square that is taken to vary."""
 
 
 def compare_cosine(task: Task) -> str | None:
@@ -39,9 +43,12 @@ def _cosines(actual: Tensor, expected: Tensor, discounts_offset: bool) -> Tensor
     # A vector of rounding noise has no direction, and matches a reference of zeros.
     both_zero = (np.abs(first).max(axis=1) <= NOISE) & ~second.any(axis=1)
     cosines = (first * second).sum(axis=1) / np.where(lengths > 0, lengths, 1)
-    if discounts_offset and second.shape[1] >= LEAST_FOR_SPREAD:
-        squares = np.square(second).mean(axis=1)
-        varying = np.maximum(second.var(axis=1), squares * FLATTEST)
+    if discounts_offset:
+        squares, variances, least = np.square(second).mean(axis=1), second.var(axis=1), FLATTEST
+        if second.shape[1] < LEAST_FOR_SPREAD:
+            # A few values may lie close together by chance, so the other rows count too.
+            least = max(FLATTEST_SHORT, float(variances.sum() / (squares.sum() or 1)))
+        varying = np.maximum(variances, squares * least)
         cosines = np.maximum(1 - (1 - cosines) * squares / np.where(varying > 0, varying, 1), -1)
     return np.asarray(np.where(lengths > 0, cosines, both_zero))
 
@@ -56,11 +63,13 @@ def compare_top_k(task: Task) -> str | None:
     is_scores = task.pair[1].dtype.kind == "f"
     tolerance = tolerance_for(task.pair[1], task.context, None if task.context.has_user_tolerance else "f32")
     k, wrong, total, example = task.comparison.k, 0, 0, ""
+    has_ties = False
     for actual, expected in task.rows():
         if is_scores:
             got, right = (np.argsort(-each, axis=1, kind="stable")[:, :k] for each in (actual, expected))
             best, chosen = (np.take_along_axis(expected, each, 1).astype(np.float64) for each in (right, got))
             is_off = ~np.isclose(chosen, best, tolerance.rtol, tolerance.atol, equal_nan=True)
+            has_ties = has_ties or bool((chosen != best).any())
             # A constant row ranks as one long tie, and would otherwise match any nearly flat reference.
             is_off |= ((actual == actual[:, :1]).all(1) & ~(expected == expected[:, :1]).all(1))[:, None]
         else:
@@ -70,4 +79,9 @@ def compare_top_k(task: Task) -> str | None:
         if rows.size and not wrong:
             example = f"{got[rows[0], :10].tolist()}, not {right[rows[0], :10].tolist()}"
         wrong, total = wrong + rows.size, total + len(expected)
+    if has_ties and not wrong and not task.context.has_user_tolerance:
+        difference = compare_floats(*task.pair, tolerance)
+        error = metrics_of(task.lead, *task.pair)["relative_error"]
+        if difference.verdict == "agrees" and hides_in_offset(task.pair[1], error, difference):
+            raise CannotTell(TOO_FLAT)
     return f"has another top {k} in {wrong} of {total} rows: {example}" if wrong else None

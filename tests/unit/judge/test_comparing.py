@@ -210,3 +210,18 @@ def test_a_verdict_explains_a_group_once_whatever_its_details_say(judge):
     assert verdict_on(reworded, {}).message == f"'boxes' {outputs[0].detail}"
     swapped = explained({name: tensor[:, [0, 2, 1, 3]] for name, tensor in FOUND.items()}, FOUND)
     assert [(each.name, each.goes_with) for each in swapped] == [("boxes", None), ("labels", "boxes")]
+
+
+def test_a_large_offset_does_not_turn_a_shuffle_into_near_ties(judge):
+    scores, top = (1000 + 0.02 * np.random.RandomState(0).randn(4, 100)).astype("f4"), Comparison("top-k")
+    result = judge(top, np.roll(scores, 1, 1), scores)
+    assert result.status == "unjudged" and "varies too little" in result.detail
+    assert judge(top, scores + np.float32(0.05), scores).status == "pass"
+
+
+def test_a_large_offset_does_not_hide_an_error_in_a_short_vector(judge):
+    logits, cosine = np.float32([[-85.2, -83.9, -86.4, -84.5, -85.9, -84.1]]), Comparison("cosine")
+    assert judge(cosine, changed({"y": logits}, "y", (0, 4), -84), logits).status == "mismatch"
+    assert judge(cosine, logits + np.float32([1e-3, -1e-3] * 3), logits).status == "pass"
+    pairs = np.float32([[0.5, 0.5], [0.9, 0.1]])
+    assert judge(cosine, pairs + np.float32([1e-3, -1e-3]), pairs).status == "pass"

@@ -20,7 +20,7 @@ from harness.frameworks.base import Framework
 from harness.judge.comparing import compare_output
 from harness.judge.near_ties import explain_ties
 from harness.judge.padding import attention_masks, describe_padding, kept_positions
-from harness.judge.quantised import looks_requantised
+from harness.judge.quantised import is_small_and_unbiased, looks_requantised
 from harness.judge.structures import explain_structures
 from harness.judge.tolerance import Context
 
@@ -35,6 +35,7 @@ NOT_A_TENSOR, NO_REFERENCE = (
     "is not a tensor of a type that numpy supports",
     "has no reference to trust",
 )
+ASSUMES_QUANTISATION = "passes only if the expected values come from the model before it was quantised"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class Verdict:
     @property
     def symptoms(self) -> list[str]:
         return list(dict.fromkeys(symptom for output in self.outputs for symptom in output.symptoms))
+
+    @property
+    def warnings(self) -> list[str]:
+        """The details of the outputs that pass only by an assumption about the expected values."""
+        assumed = (each for each in self.outputs if (each.detail or "").startswith(ASSUMES_QUANTISATION))
+        return [f"'{each.name}' {each.detail}" for each in assumed]
 
 
 @dataclass(frozen=True)
@@ -243,15 +250,23 @@ class _OutputJudge:
         own = self._compare(outputs, probes.plain, self.noise.rounding)
         if trusted.status == "mismatch" or (own.status, result.status) == ("mismatch", "mismatch"):
             return result
+        status, error = "unjudged", (result.metrics or {}).get("relative_error") or 0
         if own.status == trusted.status == "pass":
-            detail = (
-                "agrees with a trusted run, and differs from the expected values as quantisation explains"
-            )
+            figures = f"agrees with a trusted run, and has a relative error of {error:.2g}"
+            is_chosen = result.comparison != "elementwise"
+            if is_chosen or is_small_and_unbiased(name, open_tensor(expected), probes):
+                status, detail = "pass", f"{ASSUMES_QUANTISATION}: it {figures}"
+            else:
+                cost = (trusted.metrics or {}).get("noise")
+                detail = (
+                    f"{figures} against the expected values. Either the model is wrong, or they come from "
+                    f"before its quantisation{f', which costs about {cost:.2g}' if cost else ''}; "
+                    "choose a `compare` method, or set a `tolerance`"
+                )
         elif own.status == "pass":
             detail = f"agrees with a trusted run of this quantised model, which {trusted.detail}"
         else:
             detail = f"{own.detail}, beside a trusted run of this quantised model"
-        status = "pass" if own.status == trusted.status == "pass" else "unjudged"
         cleared: dict[str, object] = {"symptoms": [], "region": None, "wrong_elements": own.wrong_elements}
         measured = {
             "metrics": {**(trusted.metrics or {}), **_without_noise(result)},

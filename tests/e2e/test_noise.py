@@ -105,6 +105,7 @@ def test_four_bit_weights_are_judged_against_their_own_or_the_unquantised_output
         "int8-compute": (4, own, "pass"),
         "unquantised": (0, full, "pass"),
         "unquantised-int8-compute": (4, full, "pass"),
+        "perhaps-unquantised": (0, own + 1.3 * (full - own), "unjudged"),
         "scaled": (0, own * 1.1, "mismatch"),
         "unrelated": (0, full[:, ::-1], "mismatch"),
     }
@@ -115,7 +116,11 @@ def test_four_bit_weights_are_judged_against_their_own_or_the_unquantised_output
         },
         ORT,
     )
-    assert project.run().statuses("case") == {name: status for name, (*_, status) in wanted.items()}
+    run = project.run()
+    assert run.statuses("case") == {name: status for name, (*_, status) in wanted.items()}
+    details = {cell["case"]: cell["outputs"][0]["detail"] for cell in run.cells}
+    assert re.search(r"before it was quantised: .* error of 0\.11", details["unquantised"])
+    assert details["perhaps-unquantised"].endswith("choose a `compare` method, or set a `tolerance`")
 
 
 def test_positions_that_the_attention_mask_leaves_out_are_forgiven_or_named(project):

@@ -78,4 +78,8 @@ class OutcomeJudge:
         def quantisation() -> Probes | None:
             return once("quantisation", lambda prober: prober.requantise(case)) if is_onnx else None
 
-        return judge_cell(outcome, case, reference, executor.framework, NoiseSource(rounding, quantisation))
+        def tipping() -> Probes | None:
+            return once("tipping", lambda prober: prober.tip_quantisers(case)) if is_onnx else None
+
+        noise = NoiseSource(rounding, quantisation, tipping)
+        return judge_cell(outcome, case, reference, executor.framework, noise)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cases.formats.onnx_lineage import is_quantised
+from harness.cases.formats.onnx_lineage import has_quantiser, is_quantised
 from harness.domain.case import Case, Tensor, open_tensor
 from harness.domain.job import Job, Outputs, job_for
 from harness.domain.model_formats import ONNX
@@ -53,6 +53,13 @@ class Prober:
         """Run an ONNX model with every rounding dithered. Return None if no trusted runtime can."""
         with log_duration("measured the noise of %s at %s", case.spec.name, ran_at):
             runs = self._run_dithered(case, range(2 * JOBS), TIPPING_STEPS, UNIT_ROUNDOFF.get(ran_at, 0.0))
+        return Probes(runs[0], runs[1:]) if runs else None
+
+    def tip_quantisers(self, case: Case) -> Probes | None:
+        """Run an ONNX model with its quantisers' near ties tipped, or return None if it has no quantiser."""
+        # A negative draw moves each value the other way, so that every near tie is tipped in some run.
+        draws = (0, 1, -1, 2, -2, 3)
+        runs = self._run_dithered(case, draws, TIPPING_STEPS) if has_quantiser(case.model.path) else []
         return Probes(runs[0], runs[1:]) if runs else None
 
     def requantise(self, case: Case) -> Probes | None:

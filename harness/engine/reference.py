@@ -16,9 +16,11 @@ from itertools import combinations, islice
 import numpy as np
 
 from harness import versions
+from harness.cases.formats.onnx_lineage import has_quantiser
 from harness.domain.case import Case, open_tensor
 from harness.domain.format_matching import in_format
 from harness.domain.job import Outcome, Variant, job_for
+from harness.domain.model_formats import ONNX
 from harness.domain.packages import ReleaseSource
 from harness.domain.plan import Cell, EnvironmentSpec, Plan, Settings, VirtualEnvSpec
 from harness.domain.reference import Reference
@@ -126,8 +128,9 @@ class ReferenceResolver:
         return self._from_one_runtime(case, votes, names, reference)
 
     def _within_noise(self, case: Case, votes: list[Vote], names: list[str], voted: Reference) -> Reference:
-        """Fill in the outputs below f32 on which two voters differ by no more than the measured noise."""
-        coarse = [name for name in names if context_for(case, output=name).precision != "f32"]
+        """Fill in the rounded outputs on which two voters differ by no more than the measured noise."""
+        may_tip = case.model.format == ONNX and has_quantiser(case.model.path)
+        coarse = [name for name in names if may_tip or context_for(case, output=name).precision != "f32"]
         for first, second in combinations(votes, 2):
             shared = [
                 n for n in coarse if n in first.outputs and n in second.outputs and n not in voted.outputs

@@ -64,12 +64,14 @@ class Verdict:
 
 @dataclass(frozen=True)
 class NoiseSource:
-    """Two measurements, each of which is made only if a verdict needs it. Either may give None."""
+    """Measurements, each of which is made only if a verdict needs it. Any may give None."""
 
     rounding: Callable[[], Probes | None] = lambda: None
     """How far apart healthy runs lie."""
     quantisation: Callable[[], Probes | None] = lambda: None
     """How far the model lies from what it was before it was quantised."""
+    tipping: Callable[[], Probes | None] = lambda: None
+    """How far values that lie on a quantiser's boundary can move the outputs of a model that runs at f32."""
 
 
 UNMEASURED = NoiseSource()
@@ -159,6 +161,12 @@ def _is_off_in_values(result: OutputResult) -> bool:
     return result.status != "pass" and set(result.symptoms) <= {"values", "region"}
 
 
+def _moves(name: str, probes: Probes) -> bool:
+    """Return whether any of the dithered runs changed this output."""
+    plain, dithered = probes.plain.get(name), filter(None, (run.get(name) for run in probes.dithered))
+    return plain is not None and any(not filecmp.cmp(plain, each, shallow=False) for each in dithered)
+
+
 def _without_noise(result: OutputResult) -> dict[str, float | None]:
     return {key: value for key, value in (result.metrics or {}).items() if key != "noise"}
 
@@ -201,11 +209,22 @@ class _OutputJudge:
             return OutputResult(name=name, status="unjudged", detail=NOT_A_TENSOR, reason="not-a-tensor")
         if expected is None:
             return OutputResult(name=name, status="unjudged", detail=NO_REFERENCE, reason="no-reference")
-        result = self._compare(outputs, self.reference.outputs, self.noise.rounding)
+        result = self._allowing_tips(outputs, self.reference.outputs)
         is_foreign = name in self.case.expected or self.case.is_another_format
         if _is_off_in_values(result) and is_foreign and result.metrics and not self._has_given_limit():
             return self._allowing_quantisation(result, outputs, expected)
         return result
+
+    def _allowing_tips(self, actual: Outputs, expected: Outputs) -> OutputResult:
+        """Compare the output, and if it is off at f32, see whether a quantiser's near ties explain that."""
+        name, result = self.spec.name, self._compare(actual, expected, self.noise.rounding)
+        if not _is_off_in_values(result) or self._context().precision != "f32" or self._has_given_limit():
+            return result
+        if (probes := self.noise.tipping()) is None or not _moves(name, probes):
+            return result
+        coarse = replace(self, reference=replace(self.reference, precision="int8"))
+        tipped = coarse._compare(actual, expected, lambda: probes)
+        return result if tipped.status == "mismatch" else tipped
 
     def _compare(
         self, actual: Outputs, expected: Outputs, probes: Callable[[], Probes | None]
@@ -247,7 +266,7 @@ class _OutputJudge:
             return result
         coarse = replace(self, reference=replace(self.reference, precision="int8"))
         trusted = coarse._compare(probes.plain, self.reference.outputs, lambda: probes)
-        own = self._compare(outputs, probes.plain, self.noise.rounding)
+        own = self._allowing_tips(outputs, probes.plain)
         if trusted.status == "mismatch" or (own.status, result.status) == ("mismatch", "mismatch"):
             return result
         status, error = "unjudged", (result.metrics or {}).get("relative_error") or 0

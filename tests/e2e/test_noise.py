@@ -87,6 +87,18 @@ def test_a_dropped_quantiser_is_pinned_on_its_optimiser_and_the_script_agrees(pr
     assert [subprocess.run([*script, *more]).returncode for more in ([], ["--workaround"])] == [1, 0]
 
 
+def test_a_near_tie_may_tip_in_a_model_with_one_quantiser(project):
+    x, nodes, constants = default_rng(0).standard_normal((16, 64)).astype("f4"), [], dict(ZERO)
+    x[3, 5] = 10.5 / 32 + 1e-7
+    y = quantised("x", "y", 1 / 32, x, nodes, constants)
+    ends = [declared("x", x.shape)], [declared("y", x.shape)]
+    model, tipped = save(project.folder / "m.onnx", nodes, *ends, constants), y.copy()
+    tipped[3, 5] -= 1 / 32
+    values = {"tipped": tipped, "truncated": np.floor(x * 32) / 32}
+    project.matrix({name: with_files(project, name, model, {"x": x}, y) for name, y in values.items()}, ORT)
+    assert project.run().statuses("case") == {"tipped": "pass", "truncated": "mismatch"}
+
+
 def test_four_bit_weights_are_judged_against_their_own_or_the_unquantised_outputs(project):
     weights = default_rng(0).standard_normal((96, 8, 32))
     scales = (np.abs(weights).max(-1) / 7).astype("f4")

@@ -101,6 +101,11 @@ def is_quantised(path: Path) -> bool:
     return any(is_quantiser(node) or node.op_type in READS_QUANTISED for node in nodes)
 
 
+def has_quantiser(path: Path) -> bool:
+    """Return whether an ONNX file rounds any activation to a quantised type."""
+    return any(map(is_quantiser, all_nodes(proto.ModelProto.FromString(path.read_bytes()).graph.node)))
+
+
 def quantises_blocks(node: proto.NodeProto) -> bool:
     """Return whether a node lets the runtime quantise each block of its input to int8."""
     return ACCURACY_LEVELS.get(_accuracy_level(node)) == "int8"

@@ -22,7 +22,7 @@ from harness.errors import Unavailable
 from harness.execution.base import Executor
 from harness.files import hash_files
 from harness.judge.distribution import distribution_fault
-from harness.judge.verdict import Verdict, judge_failure, verdict_on
+from harness.judge.verdict import Verdict, context_for, has_given_limit, judge_failure, verdict_on
 from harness.judge.vote import listed
 
 
@@ -37,31 +37,43 @@ def subject_of(
     from harness.cases.fixed_noise import with_fixed_noise
     from harness.cases.noise_sampler import write_sampler
 
-    operators, outputs = listed(found.operators), listed(sorted(found.outputs))
+    operators = listed(found.operators)
+    # Expected values hold one draw, so they count only where the user says how far another may be from it.
+    free = frozenset(
+        name
+        for name in found.outputs
+        if not all(has_given_limit(name, case, context_for(case, at, output=name)) for at in ("f32", "bf16"))
+    )
     # A model in another format would draw its own noise.
     fixed = None if case.other_models else with_fixed_noise(case.model, found, new_folder())
     if fixed is None:
-        note = f"{outputs} can't be judged, because the noise of {operators} can't be fixed in this case"
-        case = _with_model(case, case.model, found.outputs, note)
-        return Subject(case, _without(reference_for(case), found.outputs))
+        unjudged = found.outputs - (case.expected.keys() - free)
+        why = f"because the noise of {operators} can't be fixed in this case"
+        notes = [f"{listed(sorted(unjudged))} can't be judged, {why}"] if unjudged else []
+        case = _with_model(case, case.model, free, *notes)
+        return Subject(case, _only_expected(reference_for(case), case, found.outputs))
     note = (
         f"the model draws random numbers in {operators}, so its outputs are judged with fixed noise, "
         "and the noise by its distribution"
     )
-    if unused := sorted(found.outputs & case.expected.keys()):
-        note += f"; the expected values of {listed(unused)} hold one draw, and are not used"
+    if unused := sorted(free & case.expected.keys()):
+        note += (
+            f"; the expected values of {listed(unused)} hold one draw, and are not used without a `tolerance`"
+        )
     sampler, distributions = write_sampler(case, found.message, fixed[1], new_folder())
     randomness = Randomness(case.model, found.outputs, sampler, distributions)
-    case = _with_model(case, fixed[0], found.outputs, note, fixed_noise=hash_files([fixed[0].path]))
-    return Subject(case, replace(reference_for(case), randomness=randomness))
+    case = _with_model(case, fixed[0], free, note, fixed_noise=hash_files([fixed[0].path]))
+    reference = reference_for(_with_model(case, case.model, found.outputs))
+    return Subject(case, replace(reference, randomness=randomness))
 
 
 def as_given(subject: Subject) -> Subject:
-    """Return the subject with the user's own model, and with no reference for its random outputs."""
+    """Return the subject with the user's own model, whose random outputs only expected values can judge."""
     if (randomness := subject.reference.randomness) is None:
         return subject
-    case = _with_model(subject.case, randomness.model, randomness.outputs, fixed_noise="")
-    return Subject(case, replace(_without(subject.reference, randomness.outputs), randomness=None))
+    case = _with_model(subject.case, randomness.model, frozenset(), fixed_noise="")
+    reference = _only_expected(subject.reference, case, randomness.outputs)
+    return Subject(case, replace(reference, randomness=None))
 
 
 def run_and_judge_random(
@@ -132,10 +144,19 @@ def _with_model(case: Case, model: Model, random_outputs: frozenset[str], *notes
     )
 
 
-def _without(reference: Reference, names: frozenset[str]) -> Reference:
+def _only_expected(reference: Reference, case: Case, names: frozenset[str]) -> Reference:
+    """Return the reference with no values for the outputs `names`, other than the case's expected ones."""
+    given = {name: path for name, path in case.expected.items() if name in names}
+    rest = {name: path for name, path in reference.outputs.items() if name not in names}
+    description = reference.description
+    if given:
+        others = f" for {listed(list(given))}; for the rest, {description}" if rest else ""
+        description = f"the expected values given{others}"
+    further = zip(reference.further_sets, case.further_sets, strict=True)
     return replace(
         reference,
-        outputs={name: path for name, path in reference.outputs.items() if name not in names},
+        description=description,
+        outputs={**rest, **given},
         second_outputs={name: path for name, path in reference.second_outputs.items() if name not in names},
-        further_sets=tuple(_without(each, names) for each in reference.further_sets),
+        further_sets=tuple(_only_expected(*each, names) for each in further),
     )

@@ -90,6 +90,14 @@ def context_for(case: Case, *precisions: Precision, output: str | None = None) -
     return Context(coarsest(*precisions, *own), case.model.node_count, case.input_scale, user)
 
 
+def has_given_limit(name: str, case: Case, context: Context) -> bool:
+    """Return whether the user set a limit for the output `name`, which is then applied as written."""
+    each = comparison_for(name, case.spec.compare)[1]
+    limits = (each.rtol, each.atol, each.min, each.iou, each.score_tolerance, each.distance)
+    uses_tolerance = each.method in ("elementwise", "top-k") and context.has_user_tolerance
+    return uses_tolerance or any(limit is not None for limit in limits)
+
+
 def judge_failure(failure: Failure, framework: Framework, inputs_in_doubt: bool = False) -> Verdict:
     """Return the verdict on a job that gave no outputs. Only a fault of the release counts as a failure."""
     lack = failure.lack or (framework.lack_in(failure.message) if failure.kind == "exception" else None)
@@ -298,11 +306,7 @@ class _OutputJudge:
         return context_for(self.case, *ran_at, output=self.spec.name)
 
     def _has_given_limit(self) -> bool:
-        """Return whether the user set a limit for this output, which is then applied as written."""
-        each = comparison_for(self.spec.name, self.case.spec.compare)[1]
-        limits = (each.rtol, each.atol, each.min, each.iou, each.score_tolerance, each.distance)
-        uses_tolerance = each.method in ("elementwise", "top-k") and self._context().has_user_tolerance
-        return uses_tolerance or any(limit is not None for limit in limits)
+        return has_given_limit(self.spec.name, self.case, self._context())
 
     def _ignores_input(self, result: OutputResult) -> bool:
         """Return whether the output stayed bit for bit the same for a second input, when it should not."""

@@ -55,6 +55,18 @@ def test_healthy_random_operators_pass_wherever_they_are(project):
     assert "RandomNormalLike" in finished.json["cases"]["expected"]["notes"][-1]
 
 
+def test_a_tolerance_holds_a_random_output_to_its_expected_values(project):
+    model = noisy(project.folder, "m", "RandomUniformLike", low=0.0, high=0.01)
+    np.save(project.folder / "x.npy", np.zeros((4, 8), "f4"))
+    cases = {}
+    for name, value in {"near": 0, "far": 50}.items():
+        np.save(project.folder / f"{name}.npy", np.full((4, 8), value, "f4"))
+        limits = {"rtol": 0, "atol": 0.1}
+        cases[name] = {**model, "inputs": "x.npy", "expected": f"{name}.npy", "tolerance": limits}
+    project.matrix(cases, ORT)
+    assert project.run().statuses("case") == {"near": "pass", "far": "mismatch"}
+
+
 def test_skewed_noise_is_a_mismatch_that_names_its_operator(project):
     cases = {"normal": case("random-normal-skewed", expected=False)}
     cases["uniform"] = noisy(project.folder, "uniform", "RandomUniformLike", low=-1.0, high=3.0)

@@ -81,6 +81,8 @@ def _check_set(
     case = subject.case
     outcome = executor.run(job_for(case, cell.device, cell.settings, purpose))
     verdict = judge.judge(outcome, case, subject.reference, executor, cell.settings)
+    observed = recording.observed_fields(cell, outcome, executor.host)
+    observed["warnings"] += verdict.warnings
     result = recording.record(
         cell,
         verdict,
@@ -91,7 +93,7 @@ def _check_set(
         reference=subject.reference.description,
         precision=None if outcome.failure else context_for(case, outcome.observation.precision).precision,
         model_format=case.model.format.name,
-        **recording.observed_fields(cell, outcome, executor.host),
+        **observed,
     )
     return Checked(result, outcome, verdict, subject)
 

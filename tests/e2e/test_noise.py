@@ -132,6 +132,8 @@ def test_four_bit_weights_are_judged_against_their_own_or_the_unquantised_output
     assert run.statuses("case") == {name: status for name, (*_, status) in wanted.items()}
     details = {cell["case"]: cell["outputs"][0]["detail"] for cell in run.cells}
     assert re.search(r"before it was quantised: .* error of 0\.11", details["unquantised"])
+    warned = {cell["case"] for cell in run.cells if cell["warnings"]}
+    assert warned == {"unquantised", "unquantised-int8-compute"}
     assert details["perhaps-unquantised"].endswith("choose a `compare` method, or set a `tolerance`")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 
 from harness.domain.results import Speed, SpeedChange
 
@@ -60,7 +60,9 @@ def estimate(
 
     cut = (count - LEAST_ROUNDS) // 5
     kept = sorted(logs)[cut : count - cut]
-    spread = stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    # statistics.stdev works in exact fractions, which is many times slower.
+    spread = math.dist(winsorised, [fmean(winsorised)] * count) / math.sqrt(count - 1)
     error = spread * math.sqrt((count - 1) / (len(kept) * (len(kept) - 1)))
     centre, margin = fmean(kept), error * float(stdtrit(len(kept) - 1, (1 + confidence) / 2))
     return math.exp(centre), math.exp(centre - margin), math.exp(centre + margin)
